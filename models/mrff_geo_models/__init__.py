@@ -1,0 +1,1 @@
+"""Networks, training and export for mrff-geo. Importing this package does not import torch."""

@@ -1,0 +1,135 @@
+"""Export to ONNX: the convolutions, in float32 or int8, joined to the float32 decode.
+
+The graph takes `pixels` (1, row, column, band) uint8 and `floor` (1,), and gives `boxes`,
+`scores`, `classes` and `masks`, as `decode.Kept` describes them.
+"""
+
+import logging
+import warnings
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import onnx
+import torch
+from numpy.typing import NDArray
+from onnx import TensorProto, helper, numpy_helper
+from torch import Tensor, nn
+
+from .decode import Detector
+from .network import Maps, Network
+from .quantise import quantise, sink_dequantise
+
+_OUTPUTS = ["boxes", "scores", "classes", "masks"]
+_KERNEL_WIDTH = 16
+
+
+class _Body(nn.Module):
+    def __init__(self, network: Network) -> None:
+        super().__init__()
+        self.network = network.folded()
+        for head in self.network.scales:
+            # The quick int8 kernel needs a round number of outputs; repeats change no maximum.
+            count = head.score.out_channels
+            rows = torch.arange(-(-count // _KERNEL_WIDTH) * _KERNEL_WIDTH) % count
+            assert head.score.bias is not None
+            head.score.weight = nn.Parameter(head.score.weight[rows])
+            head.score.bias = nn.Parameter(head.score.bias[rows])
+
+    def forward(self, x: Tensor) -> list[Tensor]:
+        logits, features, shared = self.network.convolve(x)
+        return [*logits, *features, *([] if shared is None else [shared])]
+
+
+class _Decode(Detector):
+    def forward(self, maps: list[Tensor], floor: Tensor) -> tuple[Tensor, ...]:  # type: ignore[override]
+        count = len(self.network.scales)
+        shared = maps[-1] if self.network.masks else None
+        return tuple(self.decode(Maps(maps[:count], maps[count : 2 * count], shared), floor))[1:]
+
+
+def _to_onnx(
+    module: nn.Module,
+    example: tuple,
+    inputs: Sequence[str],
+    outputs: Sequence[str],
+    shapes: tuple | None = None,
+) -> onnx.ModelProto:
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings(action="ignore"):
+        program = torch.onnx.export(
+            module.eval(),
+            example,
+            input_names=inputs,
+            output_names=outputs,
+            dynamic_shapes=shapes,
+            opset_version=18,
+            verbose=False,
+        )
+    assert program is not None
+    model = program.model_proto
+    graph = model.graph
+    del graph.value_info[:]
+    # The exporter notes the source file and line of every node, which are the user's own business.
+    for part in (graph, *graph.node, *graph.input, *graph.output, *graph.initializer):
+        del part.metadata_props[:]
+    return model
+
+
+class Export:
+    """A network traced once, from which either precision can be had."""
+
+    def __init__(self, network: Network) -> None:
+        network = network.cpu()
+        body, example = _Body(network), torch.zeros(1, network.bands, 64, 96)
+        maps = [torch.zeros(x.shape) for x in body(example)]
+        self.names = [f"map{i}" for i in range(len(maps))]
+        self.logit_names = self.names[: len(network.scales)]
+        # Tracing at one size is several times quicker, and no node of the body depends on size.
+        self.body = _to_onnx(body, (example,), ["x"], self.names)
+        for value in (*self.body.graph.input, *self.body.graph.output):
+            for axis in value.type.tensor_type.shape.dim:
+                axis.Clear()
+        free = torch.export.Dim.DYNAMIC
+        shapes = [{1: free, 2: free}] * (2 * len(network.scales)) + [{2: free, 3: free}]
+        decode = _to_onnx(
+            _Decode(network.folded()),
+            (maps, torch.tensor([0.5])),
+            [*self.names, "floor"],
+            _OUTPUTS,
+            (shapes[: len(maps)], None),
+        )
+        self.decode = onnx.compose.add_prefix(
+            decode, "decode/", rename_inputs=False, rename_outputs=False
+        )
+        self.bands = network.bands
+
+    def float32(self) -> bytes:
+        return self._joined(self.body).SerializeToString()
+
+    def int8(self, samples: Iterable[NDArray[np.uint8]]) -> bytes:
+        """Calibrated on (row, column, band) samples whose sides are multiples of 32."""
+        model = self._joined(quantise(self.body, samples, self.logit_names))
+        sink_dequantise(model.graph)
+        return model.SerializeToString()
+
+    def _joined(self, body: onnx.ModelProto) -> onnx.ModelProto:
+        front = [
+            helper.make_node("Transpose", ["pixels"], ["planes"], perm=[0, 3, 1, 2]),
+            helper.make_node("DequantizeLinear", ["planes", "step", "black"], ["x"]),
+        ]
+        constants = [
+            numpy_helper.from_array(np.array(1 / 255, np.float32), "step"),
+            numpy_helper.from_array(np.array(0, np.uint8), "black"),
+        ]
+        shape = [1, "row", "column", self.bands]
+        graph = helper.make_graph(
+            [*front, *body.graph.node, *self.decode.graph.node],
+            "mrff-yolo",
+            [
+                helper.make_tensor_value_info("pixels", TensorProto.UINT8, shape),
+                self.decode.graph.input[-1],
+            ],
+            self.decode.graph.output,
+            [*constants, *body.graph.initializer, *self.decode.graph.initializer],
+        )
+        return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)], ir_version=9)

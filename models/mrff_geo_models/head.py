@@ -1,0 +1,49 @@
+"""The detection head of one scale.
+
+Only class scores are computed for every cell. Boxes and mask codes are computed for the few
+cells that are asked for, which saves most of the head's cost and keeps them out of int8.
+"""
+
+import torch
+from torch import Tensor, nn
+
+from .architecture import ANCHORS_PER_SCALE, Architecture
+
+_RARE = -7.0  # the logit that untrained scores start from
+
+
+class Head(nn.Module):
+    anchors: Tensor
+
+    def __init__(
+        self, design: Architecture, width: int, stride: int, classes: int, code_size: int
+    ) -> None:
+        super().__init__()
+        self.stride = stride
+        self.reach = 1.0 if design.paper_head else 2.0
+        """k in the decode: how many cells wide the range of a predicted centre is."""
+        self.score = nn.Conv2d(width, ANCHORS_PER_SCALE * (classes + design.paper_head), 1)
+        self.box = nn.Linear(width, ANCHORS_PER_SCALE * 4)
+        self.code = nn.Linear(width, code_size) if code_size else None
+        self.register_buffer("anchors", torch.full((ANCHORS_PER_SCALE, 2), 4.0 * stride))
+        assert self.score.bias is not None
+        with torch.no_grad():
+            self.box.weight *= 0.1
+            self.box.bias.zero_()
+            bias = self.score.bias.view(ANCHORS_PER_SCALE, -1)
+            if design.paper_head:
+                bias[:, -1] = _RARE / 2  # a squared error has no gradient far out on the sigmoid
+            else:
+                bias[:] = _RARE
+
+    def logits(self, features: Tensor) -> Tensor:
+        """(cell, channel) features to (cell, anchor × score), as `score` gives for a whole map."""
+        return nn.functional.linear(features, self.score.weight.flatten(1), self.score.bias)
+
+    def boxes(self, features: Tensor, cell_xy: Tensor) -> Tensor:
+        """Equation 10: (cell, anchor, [x0, y0, x1, y1]) in pixels, for cells at (column, row)."""
+        t = self.box(features).unflatten(1, (ANCHORS_PER_SCALE, 4))
+        within = self.reach * t[..., :2].sigmoid() - (self.reach - 1) / 2
+        centre = (within + cell_xy[:, None]) * self.stride
+        half = self.anchors * t[..., 2:].clamp(-4.0, 4.0).exp() / 2
+        return torch.cat([centre - half, centre + half], -1)

@@ -1,0 +1,246 @@
+"""The training loop. It sees arrays and two callbacks, and knows nothing of files or maps."""
+
+import copy
+import json
+import math
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+import numpy as np
+import torch
+from safetensors import safe_open
+from safetensors.torch import load_file, save_file
+from torch import Tensor, nn
+
+from .architecture import ANCHORS_PER_SCALE
+from .batch import Batch, gather
+from .crops import Crop, draw_crop
+from .errors import TrainingError
+from .ground import Ground
+from .losses import detection_loss
+from .muon import Muon
+from .network import Network
+from .sampler import CropPlan, Focus, Sampler
+from .schedule import Schedule
+
+_VALIDATE_AT = (0.25, 0.5, 0.75, 1.0)
+_SAVE_EVERY = 60.0
+_MISTAKE_LOGIT = -1.7
+
+
+@dataclass
+class History:
+    """Where a run stands. It is saved with the checkpoint."""
+
+    step: int = 0
+    seconds: float = 0.0
+    loading_seconds: float = 0.0
+    crops: int = 0
+    progress: float = 0.0
+    losses: list[dict[str, float]] = field(default_factory=list)
+    scores: list[tuple[int, float]] = field(default_factory=list)
+    """(step, validation score)"""
+
+
+class _Batches(torch.utils.data.Dataset):
+    def __init__(self, grounds: Sequence[Ground], with_masks: bool) -> None:
+        self.grounds, self.with_masks = grounds, with_masks
+
+    def __getitem__(self, plans: list[CropPlan]) -> tuple[Batch, list[Crop]]:
+        crops = [draw_crop(self.grounds, plan, self.with_masks) for plan in plans]
+        batch = gather(crops)
+        return batch, [
+            Crop(c.pixels[:0], c.taught[:0], boxes=c.boxes, tiles=c.tiles) for c in crops
+        ]
+
+
+def _as_it_is(value: object) -> object:
+    return value
+
+
+def _optimisers(network: Network, schedule: Schedule) -> list[torch.optim.Optimizer]:
+    if schedule.paper:
+        return [torch.optim.SGD(network.parameters(), schedule.rate, momentum=0.9)]
+    body = [*network.backbone.parameters(), *network.neck.parameters()]
+    hidden = [p for p in body[1:] if p.ndim == 4]
+    rest = [p for p in network.parameters() if not any(p is kernel for kernel in hidden)]
+    return [
+        Muon(hidden, schedule.rate, weight_decay=0.05),
+        torch.optim.AdamW(rest, schedule.rate, betas=(0.9, 0.99), weight_decay=0.0, fused=True),
+    ]
+
+
+class Trainer:
+    """Trains `network` in place, and keeps a running average of it, which is what is used."""
+
+    def __init__(
+        self,
+        network: Network,
+        grounds: Sequence[Ground],
+        schedule: Schedule,
+        checkpoint: Path,
+        device: torch.device,
+        workers: int = 0,
+    ) -> None:
+        self.network = network.to(device).train()
+        self.average = copy.deepcopy(self.network).eval().requires_grad_(False)
+        self.best = copy.deepcopy(self.average)
+        self.grounds, self.schedule, self.checkpoint = grounds, schedule, checkpoint
+        self.device, self.workers = device, workers
+        self.optimisers = _optimisers(network, schedule)
+        self.history = History()
+        self.sampler = Sampler(grounds, np.random.default_rng(schedule.seed))
+        self.forward: Callable = network
+        on_gpu = device.type == "cuda"
+        native = (
+            torch.cuda.is_bf16_supported(False) if on_gpu else torch.cpu._is_avx512_bf16_supported()
+        )
+        self.precision = torch.bfloat16 if native else torch.float16 if on_gpu else None
+        self.scaler = torch.amp.GradScaler(device.type, enabled=self.precision == torch.float16)
+
+    def run(self, validate: Callable[[Network], float], report: Callable[[History], None]) -> None:
+        """Train to the end of the schedule. `validate` scores a network, higher being better."""
+        history = self.history
+        loader = torch.utils.data.DataLoader(
+            _Batches(self.grounds, self.network.masks is not None),
+            batch_size=None,
+            sampler=self._plans(),
+            num_workers=self.workers,
+            collate_fn=_as_it_is,
+            pin_memory=self.device.type == "cuda",
+            multiprocessing_context="spawn" if self.workers else None,
+        )
+        batches = iter(loader)
+        saved = clock = time.monotonic()
+        while history.progress < 1:
+            asked = time.monotonic()
+            batch, crops = next(batches)
+            history.loading_seconds += time.monotonic() - asked
+            history.losses.append(self._step(batch.to(self.device), crops))
+            history.step += 1
+            history.crops += len(crops)
+            history.seconds -= clock - (clock := time.monotonic())
+            before = history.progress
+            history.progress = self.schedule.progress(history.step, history.seconds)
+            if any(before < mark <= history.progress for mark in _VALIDATE_AT):
+                self.judge(validate)
+            if clock - saved > _SAVE_EVERY or history.progress == 1:
+                self.save()
+                saved = clock
+            report(history)
+
+    def judge(self, validate: Callable[[Network], float]) -> None:
+        """Score the running average, and keep it unless an earlier one was clearly better."""
+        score = validate(self.average)
+        if all(score >= 0.99 * earlier for _, earlier in self.history.scores):
+            self.best.load_state_dict(self.average.state_dict())
+        self.history.scores.append((self.history.step, score))
+
+    def _plans(self) -> Iterator[list[CropPlan]]:
+        while True:
+            side, count, mosaics = self.schedule.crops_at(self.history.progress)
+            yield [self.sampler.plan(side, mosaics) for _ in range(count)]
+
+    def _step(self, batch: Batch, crops: list[Crop]) -> dict[str, float]:
+        with torch.autocast(self.device.type, self.precision, enabled=self.precision is not None):
+            maps = self.forward(batch.pixels)
+        loss = detection_loss(self.network, maps, batch)
+        parts = {name: part.item() for name, part in loss.parts.items()}
+        if broken := [name for name, value in parts.items() if not math.isfinite(value)]:
+            raise TrainingError(
+                f"The {broken[0]} loss became NaN at step {self.history.step + 1}: the weights "
+                "diverged or the starting model is damaged; lower --learning-rate, or train "
+                "--from-scratch."
+            )
+        self.network.zero_grad()
+        self.scaler.scale(torch.stack(list(loss.parts.values())).sum()).backward()
+        for optimiser in self.optimisers:
+            self.scaler.unscale_(optimiser)
+        nn.utils.clip_grad_norm_(self.network.parameters(), 100.0 if self.schedule.paper else 10.0)
+        factor = self.schedule.rate_factor(self.history.step, self.history.progress)
+        for optimiser in self.optimisers:
+            for group in optimiser.param_groups:
+                group["lr"] = optimiser.defaults["lr"] * factor
+            self.scaler.step(optimiser)
+        self.scaler.update()
+        self._follow()
+        if not self.schedule.paper and self.history.progress > 0.05:
+            self.sampler.remember(self._mistakes(loss.false_scores, batch, crops))
+        return parts
+
+    @torch.no_grad()
+    def _follow(self) -> None:
+        share = max(0.004, 1 / (1 + 0.05 * self.history.step))
+        pairs = zip(
+            self.average.state_dict().values(), self.network.state_dict().values(), strict=True
+        )
+        for mean, now in pairs:
+            if mean.is_floating_point():
+                mean.lerp_(now, share)
+
+    def _mistakes(self, false_scores: Tensor, batch: Batch, crops: list[Crop]) -> list[Focus]:
+        """Each crop's worst false alarm away from its objects, if it has a notable one."""
+        count, side = batch.pixels.shape[:2]
+        strides = self.network.design.strides
+        sizes = [count * (side // stride) ** 2 * ANCHORS_PER_SCALE for stride in strides]
+        worst: dict[int, tuple[float, Focus]] = {}
+        for stride, scores in zip(strides, false_scores.split(sizes), strict=True):
+            logits, slots = scores.view(count, -1).max(1)
+            for i, (logit, slot) in enumerate(zip(logits.tolist(), slots.tolist(), strict=True)):
+                row, column = divmod(slot // ANCHORS_PER_SCALE, side // stride)
+                x, y = (column + 0.5) * stride, (row + 0.5) * stride
+                if logit > worst.get(i, (_MISTAKE_LOGIT,))[0] and not any(
+                    x0 < x < x1 and y0 < y < y1 for x0, y0, x1, y1 in crops[i].boxes
+                ):
+                    worst[i] = logit, crops[i].focus_at(x, y, 4.0 * stride)
+        # A confident mistake is queued twice, so it stays in the queue until it is mended.
+        return [focus for logit, focus in worst.values() for _ in range(1 + (logit > -0.7))]
+
+    def _networks(self) -> dict[str, Network]:
+        return {"network": self.network, "average": self.average, "best": self.best}
+
+    def save(self) -> None:
+        tensors = {
+            f"{role}/{name}": value
+            for role, network in self._networks().items()
+            for name, value in network.state_dict().items()
+        }
+        for i, optimiser in enumerate(self.optimisers):
+            for index, state in optimiser.state_dict()["state"].items():
+                tensors |= {f"{i}/{index}/{name}": value for name, value in state.items()}
+        notes = {
+            "history": asdict(self.history),
+            "random": self.sampler.rng.bit_generator.state,
+            "mistakes": self.sampler.mistakes,
+        }
+        staged = self.checkpoint.with_suffix(".part")
+        save_file(
+            {k: v.contiguous() for k, v in tensors.items()}, staged, {"run": json.dumps(notes)}
+        )
+        staged.replace(self.checkpoint)
+
+    def restore(self) -> None:
+        tensors = load_file(self.checkpoint)
+
+        def under(prefix: str) -> dict[str, Tensor]:
+            return {k.removeprefix(prefix): v for k, v in tensors.items() if k.startswith(prefix)}
+
+        for role, network in self._networks().items():
+            network.load_state_dict(under(f"{role}/"))
+        for i, optimiser in enumerate(self.optimisers):
+            saved = optimiser.state_dict()
+            for index, weight in enumerate(optimiser.param_groups[0]["params"]):
+                # Fused AdamW needs its state laid out in memory as the weight is.
+                if state := under(f"{i}/{index}/"):
+                    saved["state"][index] = {
+                        name: torch.empty_like(weight).copy_(value) if value.ndim else value
+                        for name, value in state.items()
+                    }
+            optimiser.load_state_dict(saved)
+        with safe_open(self.checkpoint, "pt") as file:
+            notes = json.loads(file.metadata()["run"])
+        self.history = History(**notes["history"])
+        self.sampler.rng.bit_generator.state = notes["random"]
+        self.sampler.mistakes = [Focus(*focus) for focus in notes["mistakes"]]

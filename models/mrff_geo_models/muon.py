@@ -1,0 +1,43 @@
+"""Muon: momentum, orthogonalised. It reaches in minutes what AdamW needs an hour for.
+
+torch's own takes only matrices and works in bfloat16, which many CPUs only emulate.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor
+
+
+def _orthogonalised(x: Tensor) -> Tensor:
+    """Five Newton-Schulz steps on a stack of matrices."""
+    if x.shape[1] > x.shape[2]:
+        return _orthogonalised(x.mT).mT
+    x = x / (x.norm(dim=(1, 2), keepdim=True) + 1e-12)
+    for _ in range(5):
+        gram = x @ x.mT
+        x = x.baddbmm(gram.baddbmm(gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
+    return x
+
+
+class Muon(torch.optim.Optimizer):
+    """For convolution kernels. Updates are scaled to AdamW's size, so the two share a rate."""
+
+    def __init__(self, kernels: Iterable[Tensor], lr: float, weight_decay: float) -> None:
+        super().__init__(kernels, {"lr": lr, "weight_decay": weight_decay, "momentum": 0.9})
+
+    @torch.no_grad()
+    def step(self, closure: None = None) -> None:  # type: ignore[override]
+        (group,) = self.param_groups
+        alike: dict[torch.Size, list[tuple[Tensor, Tensor]]] = defaultdict(list)
+        for kernel in group["params"]:
+            velocity = self.state[kernel].setdefault("velocity", torch.zeros_like(kernel))
+            velocity.lerp_(kernel.grad, 1 - group["momentum"])
+            alike[kernel.shape].append((kernel, kernel.grad.lerp(velocity, group["momentum"])))
+        for shape, members in alike.items():
+            updates = _orthogonalised(torch.stack([push.flatten(1) for _, push in members]))
+            rate = group["lr"] * 0.2 * max(updates.shape[1:]) ** 0.5
+            for (kernel, _), update in zip(members, updates, strict=True):
+                kernel.mul_(1 - group["lr"] * group["weight_decay"])
+                kernel.sub_(update.reshape(shape), alpha=rate)

@@ -1,0 +1,70 @@
+"""MRFF-YOLO: backbone, neck, heads."""
+
+import copy
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from .architecture import ANCHORS_PER_SCALE, Architecture
+from .backbone import Backbone
+from .head import Head
+from .layers import Conv
+from .masks import MASK_HEADS, MaskHead
+from .neck import Neck
+
+
+class Maps(NamedTuple):
+    """What the convolutions make of a batch. Lists run over the scales, finest first."""
+
+    logits: list[Tensor]
+    """(image, row, column, anchor × score)"""
+    features: list[Tensor]
+    """(image, row, column, channel)"""
+    shared: Tensor | None
+    """The mask head's (image, channel, row, column) map."""
+
+
+class Network(nn.Module):
+    def __init__(self, design: Architecture, bands: int, classes: int) -> None:
+        super().__init__()
+        self.design, self.bands, self.classes = design, bands, classes
+        self.backbone = Backbone(design, bands)
+        self.neck = Neck(design)
+        self.masks: MaskHead | None = None
+        if design.mask_head:
+            self.masks = MASK_HEADS[design.mask_head](self.neck.widths[0], design.strides[0])
+        code_size = self.masks.code_size if self.masks else 0
+        self.scales = [
+            Head(design, width, stride, classes, code_size)
+            for width, stride in zip(self.neck.widths, design.strides, strict=True)
+        ]
+        self.heads = nn.ModuleList(self.scales)
+        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def set_anchors(self, sizes: Tensor) -> None:
+        """Deal (anchor, [width, height]) sizes, smallest first, to the scales."""
+        for head, own in zip(self.scales, sizes.split(ANCHORS_PER_SCALE), strict=True):
+            head.anchors.copy_(own)
+
+    def folded(self) -> "Network":
+        """A copy for inference, with each batch normalisation folded into its convolution."""
+        network = copy.deepcopy(self).eval().requires_grad_(False)
+        for layer in network.modules():
+            if isinstance(layer, Conv):
+                layer[0] = nn.utils.fuse_conv_bn_eval(layer[0], layer.pop(1))  # type: ignore[type-var, arg-type]
+        return network
+
+    def forward(self, pixels: Tensor) -> Maps:
+        """`pixels` is (image, row, column, band) uint8, its sides multiples of 32."""
+        return self.convolve(pixels.permute(0, 3, 1, 2) * (1 / 255))
+
+    def convolve(self, x: Tensor) -> Maps:
+        """`x` is (image, band, row, column), from 0 to 1."""
+        features = self.neck(self.backbone(x))
+        logits = [head.score(f) for head, f in zip(self.scales, features, strict=True)]
+        return Maps(
+            [x.permute(0, 2, 3, 1) for x in logits],
+            [x.permute(0, 2, 3, 1) for x in features],
+            self.masks.shared(features[0]) if self.masks else None,
+        )

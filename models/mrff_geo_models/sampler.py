@@ -1,0 +1,98 @@
+"""Where to look next: at objects, at plain ground, and at the network's own mistakes."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from .ground import LABELLED_CELL, Ground
+
+_OBJECT_SHARE = 0.56
+_MISTAKE_SHARE = 0.22
+_REJECTED_SHARE = 0.08
+_MISTAKES_KEPT = 1500
+
+
+class Focus(NamedTuple):
+    """A place that a crop is drawn around, and the size of what stands there."""
+
+    ground: int
+    x: float
+    y: float
+    size: float = 0.0
+
+
+class CropPlan(NamedTuple):
+    """All that decides one crop, so that any worker draws the same one."""
+
+    foci: tuple[Focus, ...]
+    """One focus, or four for a mosaic."""
+    side: int
+    seed: int
+
+
+def _at_box(ground: int, box: np.ndarray) -> Focus:
+    x0, y0, x1, y1 = box.tolist()
+    return Focus(ground, (x0 + x1) / 2, (y0 + y1) / 2, max(x1 - x0, y1 - y0))
+
+
+class Sampler:
+    def __init__(self, grounds: Sequence[Ground], rng: np.random.Generator) -> None:
+        self.grounds, self.rng = grounds, rng
+        self.mistakes: list[Focus] = []
+        self.rejected = [_at_box(i, box) for i, g in enumerate(grounds) for box in g.rejected]
+
+        kinds: dict[tuple[int, int], list[tuple[Focus, float]]] = defaultdict(list)
+        for i, ground in enumerate(grounds):
+            # One crop of a crowd shows many of its members, so lone objects are chosen more.
+            crowd = np.bincount(ground.classes)[ground.classes] ** -0.4
+            for box, kind, weight in zip(ground.boxes, ground.classes, crowd, strict=True):
+                kinds[ground.source, kind].append((_at_box(i, box), weight))
+        self.objects = [focus for members in kinds.values() for focus, _ in members]
+        weights = [np.array([weight for _, weight in members]) for members in kinds.values()]
+        self.object_odds = np.cumsum(
+            np.concatenate([w / w.sum() * len(w) ** 0.25 for w in weights])
+        )
+
+        self.cells = [None if g.labelled is None else np.flatnonzero(g.labelled) for g in grounds]
+        self.ground_odds = np.cumsum(
+            [
+                g.shape[0] * g.shape[1] if cells is None else len(cells) * LABELLED_CELL**2
+                for g, cells in zip(grounds, self.cells, strict=True)
+            ]
+        )
+
+    def plan(self, side: int, mosaic_share: float) -> CropPlan:
+        foci = [self._focus()]
+        fits = 0.36 * side
+        if foci[0].size < fits and self.rng.random() < mosaic_share:
+            while len(foci) < 4:
+                if (focus := self._focus()).size < fits:
+                    foci.append(focus)
+        return CropPlan(tuple(foci), side, int(self.rng.integers(2**63)))
+
+    def remember(self, mistakes: Sequence[Focus]) -> None:
+        """Queue places that the network got wrong. Each is shown once more, later."""
+        self.mistakes = [*self.mistakes, *mistakes][-_MISTAKES_KEPT:]
+
+    def _draw(self, odds: np.ndarray) -> int:
+        return int(np.searchsorted(odds, self.rng.random() * odds[-1], side="right"))
+
+    def _focus(self) -> Focus:
+        dice = self.rng.random()
+        if dice < _OBJECT_SHARE:
+            return self.objects[self._draw(self.object_odds)]
+        # A short queue would show the same few places over and over.
+        if dice < _OBJECT_SHARE + _MISTAKE_SHARE and len(self.mistakes) > 50:
+            return self.mistakes.pop(self.rng.integers(len(self.mistakes)))
+        if dice > 1 - _REJECTED_SHARE and self.rejected:
+            return self.rejected[self.rng.integers(len(self.rejected))]
+        i = self._draw(self.ground_odds)
+        ground, cells = self.grounds[i], self.cells[i]
+        if cells is None or ground.labelled is None:
+            y, x = self.rng.random(2) * ground.shape
+        else:
+            cell = np.array(divmod(self.rng.choice(cells), ground.labelled.shape[1]))
+            y, x = (cell + 0.5) * LABELLED_CELL
+        return Focus(i, float(x), float(y))

@@ -1,0 +1,41 @@
+"""How long to train, and what changes as training goes on."""
+
+from dataclasses import dataclass
+
+_WARM_UP = 40
+_FINISH = 0.88
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """Ends after `steps`, or else after `seconds`. Progress runs from 0 to 1 either way."""
+
+    steps: int | None
+    seconds: float
+    crop: int = 256
+    batch: int = 16
+    rate: float = 4e-3
+    seed: int = 0
+    paper: bool = False
+    """SGD with the paper's stepped rate, plain crops and no mined mistakes."""
+
+    def progress(self, step: int, seconds: float) -> float:
+        return min(1.0, step / self.steps if self.steps else seconds / self.seconds)
+
+    def rate_factor(self, step: int, progress: float) -> float:
+        if self.paper:
+            factor = 1.0 if progress < 0.6 else 0.1 if progress < 0.8 else 0.01
+        else:
+            factor = min(1.0, 0.02 + (1 - progress) / 0.65)
+        return factor * min(1.0, (step + 1) / _WARM_UP)
+
+    def crops_at(self, progress: float) -> tuple[int, int, float]:
+        """Crop side, crops in a batch, and the share that may be mosaics.
+
+        The last steps see large plain crops, which are more like the windows of `detect`.
+        """
+        if self.paper:
+            return self.crop, self.batch, 0.0
+        if progress < _FINISH:
+            return self.crop, self.batch, 0.55
+        return self.crop * 3 // 64 * 32, max(2, self.batch // 2), 0.3

@@ -1,0 +1,49 @@
+"""A network's weights: saved, loaded, and handed on to a model that is fine-tuned from it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load, save_file
+
+from .architecture import ANCHORS_PER_SCALE
+from .card import WEIGHTS, Card, damaged, read_file
+from .network import Network
+
+_FIRST_KERNEL = "backbone.stem.0.0.weight"
+
+
+def save_network(network: Network, folder: Path) -> None:
+    save_file({k: v.cpu().contiguous() for k, v in network.state_dict().items()}, folder / WEIGHTS)
+
+
+def load_network(folder: Path, card: Card) -> Network:
+    assert card.architecture is not None
+    network = Network(card.architecture, len(card.inputs.bands), len(card.classes))
+    try:
+        network.load_state_dict(load(read_file(folder / WEIGHTS)))
+    except (SafetensorError, RuntimeError) as error:
+        raise damaged(folder / WEIGHTS, error) from error
+    return network.eval()
+
+
+@torch.no_grad()
+def inherit(child: Network, parent: Network, classes: Sequence[int | None]) -> None:
+    """Start `child` from `parent`. `classes` gives, for each of its classes, the parent's."""
+    own, given = child.state_dict(), parent.state_dict()
+    for name, value in own.items():
+        if name not in given:
+            continue
+        if ".score." in name:
+            new, old = (v.unflatten(0, (ANCHORS_PER_SCALE, -1)) for v in (value, given[name]))
+            for mine, theirs in enumerate(classes):
+                if theirs is not None:
+                    new[:, mine] = old[:, theirs]
+        elif value.shape == given[name].shape:
+            value.copy_(given[name])
+    if child.bands != parent.bands:
+        kernel, shared = own[_FIRST_KERNEL], min(child.bands, parent.bands)
+        kernel.zero_()  # new bands start with no say, so the parent's features carry over
+        kernel[:, :shared] = given[_FIRST_KERNEL][:, :shared]
+        kernel[:, :shared] += given[_FIRST_KERNEL][:, shared:].sum(1, keepdim=True) / shared

@@ -1,0 +1,108 @@
+"""Searching blocks on this machine, with reading, inference and tracing all overlapped."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
+from typing import NamedTuple
+
+from .cores import usable_cores
+from .coverage import Blanks, find_blanks
+from .detections import Detections, nothing
+from .engines.base import Engine, Windows
+from .errors import SceneError
+from .scenes.reader import IMAGERY, Pixels, SceneReader
+from .tiling import Block
+
+_PIXELS_AHEAD = 9_000_000  # for each reader
+
+
+class Searched(NamedTuple):
+    """What a block gave, in the scene's working pixels."""
+
+    found: Detections
+    blanks: Blanks
+    windows: int
+    """Those that held imagery, and so were searched."""
+
+
+Outcome = tuple[Block, Searched | SceneError]
+Runner = Callable[[Iterable[Block]], Iterator[Outcome]]
+"""Searches blocks, taking them only as it has room, and gives each one's outcome in any order."""
+
+
+def search_block(block: Block, pixels: Pixels, engine: Engine) -> Searched:
+    rect, tiling, windows = block.rect, block.tiling, block.windows
+    inside = tiling.bounds(windows) - rect[:2] * 2
+    if pixels.state is not None:
+        shown = [pixels.state[y0:y1, x0:x1].max() == IMAGERY for x0, y0, x1, y1 in inside]
+        windows, inside = windows[shown], inside[shown]
+    found = nothing()
+    if len(windows):
+        found = engine(
+            Windows(pixels.image, inside[:, :2], (tiling.x.size, tiling.y.size)), block.floor
+        )
+        found = replace(found.moved(inside[found.view, :2] + rect[:2]), view=windows[found.view])
+    return Searched(found, find_blanks(pixels.state, rect), len(windows))
+
+
+class BlockReader:
+    """Reads blocks on one thread, and keeps the last one's scene open."""
+
+    def __init__(self) -> None:
+        self._open: SceneReader | None = None
+
+    def read(self, block: Block) -> Pixels:
+        if self._open is None or self._open.scene != block.scene:
+            self.close()
+            self._open = SceneReader(block.scene)
+        return self._open.read(block.rect)
+
+    def close(self) -> None:
+        if self._open is not None:
+            self._open.close()
+        self._open = None
+
+
+def local_runner(engine: Engine, readers: int | None = None) -> Runner:
+    cores = usable_cores()
+    readers = readers or min(8, max(1, cores // 8 if engine.name.startswith("CPU") else cores // 2))
+    most_blocks = 4 * max(cores, readers)
+
+    def run(blocks: Iterable[Block]) -> Iterator[Outcome]:
+        lanes = [(ThreadPoolExecutor(1, "read"), BlockReader()) for _ in range(readers)]
+        searchers = ThreadPoolExecutor(most_blocks, "search")
+        waiting: deque[tuple[Block, int, Future[Searched]]] = deque()
+
+        def search(block: Block, read: Future[Pixels]) -> Searched:
+            return search_block(block, read.result(), engine)
+
+        def oldest() -> Outcome:
+            block, _, future = waiting.popleft()
+            try:
+                return block, future.result()
+            except SceneError as error:
+                return block, error
+
+        try:
+            for turn, block in enumerate(blocks):
+                thread, reader = lanes[
+                    (block.number if block.scene.header.in_order else turn) % readers
+                ]
+                x0, y0, x1, y1 = block.rect
+                future = searchers.submit(search, block, thread.submit(reader.read, block))
+                waiting.append((block, (x1 - x0) * (y1 - y0), future))
+                while len(waiting) >= most_blocks or (
+                    len(waiting) > 2
+                    and sum(size for _, size, _ in waiting) > _PIXELS_AHEAD * (readers + 1)
+                ):
+                    yield oldest()
+            while waiting:
+                yield oldest()
+        finally:
+            for thread, reader in lanes:
+                thread.shutdown(cancel_futures=True)
+                reader.close()
+            searchers.shutdown(cancel_futures=True)
+
+    return run

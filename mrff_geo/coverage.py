@@ -1,0 +1,50 @@
+"""The ground that was really searched: the scene less its nodata and its black collar."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import cv2
+import numpy as np
+import shapely
+from affine import Affine
+from numpy.typing import NDArray
+
+from .geometry import Shapes
+from .scenes.areas import polygons_of
+from .scenes.reader import EMPTY, IMAGERY, Rect
+
+CELL = 4
+"""Blank ground is traced in cells of this many pixels a side."""
+
+
+class Blanks(NamedTuple):
+    """Polygons in working pixels."""
+
+    empty: Shapes
+    dark: Shapes
+    """Black or empty, and reaching the block's edge. Whether it is a collar is known only later."""
+
+
+def find_blanks(state: NDArray[np.uint8] | None, rect: Rect) -> Blanks:
+    if state is None:
+        return Blanks(np.empty(0, object), np.empty(0, object))
+    left, top = rect.x0 % CELL, rect.y0 % CELL
+    aligned = cv2.copyMakeBorder(state, top, 0, left, 0, cv2.BORDER_REPLICATE)
+    cells = cv2.dilate(aligned, np.ones((CELL, CELL), np.uint8), anchor=(0, 0))[::CELL, ::CELL]
+    place = Affine.translation(rect.x0 - left, rect.y0 - top) * Affine.scale(CELL)
+    empty, dark = (
+        np.array(polygons_of(mask, place), object) for mask in (cells == EMPTY, cells != IMAGERY)
+    )
+    return Blanks(empty, dark[~shapely.contains_properly(shapely.box(*rect), dark)])
+
+
+def imagery(frame: Any, read: Sequence[Rect], blanks: Sequence[Blanks]) -> Any:
+    """The part of the frame that holds imagery, as far as the rectangles that were read show."""
+    empty = [shape for blank in blanks for shape in blank.empty]
+    dark = [shape for blank in blanks for shape in blank.dark]
+    if not empty and not dark:
+        return frame
+    parts = shapely.get_parts(shapely.union_all(dark))
+    inside = shapely.union_all([shapely.box(*rect) for rect in read])
+    collar = parts[~shapely.contains_properly(inside, parts)]
+    return frame.difference(shapely.union_all([*empty, *collar])).simplify(0)

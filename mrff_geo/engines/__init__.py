@@ -1,0 +1,1 @@
+"""Engines: windows of pixels in, detections out."""

@@ -1,0 +1,28 @@
+"""What a run says while it works. Programs get it from the `mrff_geo` logger."""
+
+import logging
+import sys
+from typing import Any
+
+log = logging.getLogger("mrff_geo")
+log.addHandler(logging.NullHandler())
+
+
+def progress_bar(total: float, unit: str, show: bool) -> Any:
+    """A bar with the time left, on stderr. Into a file or a pipe it writes less often."""
+    from tqdm import tqdm
+
+    return tqdm(
+        total=total,
+        unit=f" {unit}",
+        disable=not show,
+        mininterval=0.2 if sys.stderr and sys.stderr.isatty() else 2.0,
+        smoothing=0.05,
+        leave=False,
+    )
+
+
+def some(names: list[str], most: int = 5) -> str:
+    """A list for a message, cut short if it is long."""
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more

@@ -1,0 +1,29 @@
+"""Paths and URLs, and keeping a URL's secrets out of everything that we show or store."""
+
+import os
+import re
+from pathlib import PurePosixPath
+
+PathLike = str | os.PathLike[str]
+
+_LOGIN = re.compile(r"(?<=://)[^/\s]*@")
+_QUERY = re.compile(r"(://[^\s?]*|/vsi\w+)\?[^\s'\"]*")
+_BARE_QUERY = re.compile(r"\?[\w.%-]+=[^\s'\"]*")
+
+
+def is_remote(path: str) -> bool:
+    """Whether only GDAL can say if this exists: a URL, a /vsi path or a subdataset's name."""
+    return bool(re.match(r"[a-z0-9+]{2,}://|/vsi|[A-Z][A-Z0-9_]+:", path))
+
+
+def redact(text: str) -> str:
+    """The text without the logins and query strings of its URLs."""
+    return _BARE_QUERY.sub("", _QUERY.sub(r"\1", _LOGIN.sub("", text)))
+
+
+def file_name(path: str) -> str:
+    return PurePosixPath(redact(path).replace("\\", "/")).name
+
+
+def same_file(a: PathLike, b: PathLike) -> bool:
+    return os.path.exists(a) and os.path.exists(b) and os.path.samefile(a, b)
