@@ -1,9 +1,11 @@
 """Between coordinate systems, and from map units to metres on the ground."""
 
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import pyproj
+import shapely
 
 from .geometry import Floats, Mapping
 
@@ -98,3 +100,25 @@ def metres_per_unit(crs: str | None, xy: Floats) -> Floats:
         east = [-np.sin(lon), np.cos(lon), np.zeros_like(lon)]
         north = [-np.sin(lat) * np.cos(lon), -np.sin(lat) * np.sin(lon), np.cos(lat)]
         return np.einsum("gkn,kmn->ngm", [east, north], space[:, 1:] - space[:, :1]) / step
+
+
+def square_km(shape: Any, crs: str | None) -> float:
+    """The area on the ground of a shape of any size. NaN with no CRS."""
+    if crs is None:
+        return np.nan
+    (_, geod, unit), transformer = _figure(crs), _transformer(crs, None)
+    if geod is None or transformer is None or not shape.area:
+        return shape.area * unit**2 / 1e6
+    dense = shapely.segmentize(shape, shape.length / 64)
+    degrees = shapely.transform(
+        dense, lambda xy: np.column_stack(transformer.transform(*xy.T)) * unit
+    )
+    if parse(crs).is_geographic:  # it may go right round the globe, which a geodesic area cannot
+        flat = pyproj.Proj(proj="cea", a=geod.a, b=geod.b, over=True)
+        return (
+            shapely.transform(
+                degrees, lambda xy: np.column_stack(flat(xy[:, 0], xy[:, 1].clip(-90, 90)))
+            ).area
+            / 1e6
+        )
+    return abs(geod.geometry_area_perimeter(shapely.orient_polygons(degrees))[0]) / 1e6

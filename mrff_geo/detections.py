@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 import shapely
 
-from .geometry import Bools, Floats, Ints, Shapes, box_shapes, translated
+from .geometry import Bools, Floats, Ints, Mapping, Shapes, box_centres, box_shapes, translated
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,14 @@ class Detections:
     def shapes(self) -> Shapes:
         """Outlines if there are any, and else the boxes."""
         return box_shapes(self.boxes) if self.outlines is None else self.outlines
+
+    def mapped(self, mapping: Mapping) -> Self:
+        """The same rows in another frame. A box that is turned keeps its size, not its corners."""
+        centres = box_centres(self.boxes)
+        half, centre = self.boxes[:, 2:] - centres, mapping(centres)
+        half = np.hypot(*(mapping(centres + half * axis) - centre for axis in np.eye(2)))
+        outlines = None if self.outlines is None else shapely.transform(self.outlines, mapping)
+        return replace(self, boxes=np.hstack([centre - half, centre + half]), outlines=outlines)
 
     def moved(self, shifts: Floats) -> Self:
         """Each row moved by its [x, y]."""

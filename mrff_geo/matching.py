@@ -12,6 +12,7 @@ from .geometry import (
     Floats,
     Ints,
     Shapes,
+    best_of,
     box_area,
     box_overlap,
     box_shapes,
@@ -24,6 +25,8 @@ _OTHER_CLASS_IOU = 0.6  # what NMS would have let stand within one window stands
 _PIECE_INSIDE = 0.7
 _PIECES_AGREE = 0.6
 _OUTLINES_AGREE = 0.3
+_SHARED_GROUND = 0.65
+_CLEAR_LEAD = 0.1
 _BEYOND_DOUBT = 0.7
 _CHUNK = 20_000
 
@@ -96,17 +99,40 @@ def overlapping(found: Objects, views: Views) -> Links:
     return _near(found, views, judge)
 
 
+def sharing_ground(found: Objects, views: Views) -> Links:
+    """Pairs of one class in which one outline covers most of the other."""
+    assert found.outlines is not None
+    outlines, area = found.outlines, shapely.area(found.outlines)
+
+    def judge(a: Ints, b: Ints) -> Floats:
+        needed = _SHARED_GROUND * np.minimum(area[a], area[b])
+        near = box_area(box_overlap(found.boxes[a], found.boxes[b])) >= needed
+        near &= found.classes[a] == found.classes[b]
+        near[near] = (
+            shapely.area(shapely.intersection(outlines[a[near]], outlines[b[near]])) >= needed[near]
+        )
+        return near.astype(float)
+
+    return _near(found, views, judge)
+
+
 def matching(found: Objects, views: Views) -> Links:
     """Pairs from two views that agree within the ground that both saw."""
     links = _near(found, views, lambda a, b: _box_agreement(found, views, a, b))
     if found.outlines is not None:
-        # Cutting polygons is slow, so boxes that agree well, with no rival, are taken on trust.
-        row, other, _ = links.both_ways()
-        _, key, rivals = np.unique(
-            choice_key(found, row, other), return_inverse=True, return_counts=True
+        # Cutting polygons is slow. So pairs that their boxes put well behind a rival are dropped,
+        # and those whose boxes agree well, with no rival left, are taken on trust.
+        row, other, merit = links.both_ways()
+        _, key = np.unique(choice_key(found, row, other), return_inverse=True)
+        leading = merit >= merit[best_of(key, merit)][key] - _CLEAR_LEAD
+        leading |= found.cut[row] & found.cut[other]
+        contested = leading & (np.bincount(key, leading)[key] > 1)
+        forward, backward = (leading & (found.cut[row] | ~found.cut[other])).reshape(2, -1)
+        running = np.where(
+            found.cut[links.a] | found.cut[links.b], forward | backward, forward & backward
         )
-        contested = (rivals[key] > 1).reshape(2, -1).any(0)
-        doubtful = np.flatnonzero(contested | (links.merit < _BEYOND_DOUBT))
+        links = links.where(running)
+        doubtful = contested.reshape(2, -1).any(0)[running] | (links.merit < _BEYOND_DOUBT)
         links.merit[doubtful] *= _outline_agreement(
             found, views, links.a[doubtful], links.b[doubtful]
         )

@@ -8,12 +8,13 @@ log = logging.getLogger("mrff_geo")
 log.addHandler(logging.NullHandler())
 
 
-def progress_bar(total: float, unit: str, show: bool) -> Any:
+def progress_bar(total: float, unit: str, show: bool, done: int = 0) -> Any:
     """A bar with the time left, on stderr. Into a file or a pipe it writes less often."""
     from tqdm import tqdm
 
     return tqdm(
         total=total,
+        initial=done,
         unit=f" {unit}",
         disable=not show,
         mininterval=0.2 if sys.stderr and sys.stderr.isatty() else 2.0,

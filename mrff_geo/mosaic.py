@@ -3,15 +3,18 @@
 Windows of one scene and scenes of one survey are the same problem, in any planar frame.
 """
 
+from dataclasses import replace
+
 import numpy as np
 import shapely
 
 from .detections import Objects
 from .geometry import Bools, Floats, Ints, Shapes, best_of, components, run_starts
-from .matching import Links, Views, choice_key, matching, overlapping
+from .matching import Links, Views, choice_key, matching, overlapping, sharing_ground
 from .outlines import without_pinholes
 
 RULES = ("union", "best", "dissolve")
+_WHOLE_OVER_PART = 0.2
 
 
 def merge(
@@ -60,7 +63,24 @@ def merge(
         cut=cut,
         sightings=np.add.reduceat(found.sightings[seen], run_starts(leader[seen])),
     )
-    return merged, order[leaders]
+    if rule == "dissolve" or merged.outlines is None:
+        return merged, order[leaders]
+    merged, distinct = _absorb_echoes(merged, views)
+    return merged[distinct], order[leaders][distinct]
+
+
+def _absorb_echoes(objects: Objects, views: Views) -> tuple[Objects, Bools]:
+    """Of two outlines of one class on the same ground, one stands, with the higher confidence.
+
+    A tail seen as an aircraft of its own passes NMS, since its box is so much smaller. Boxes
+    cannot settle this, for real neighbours' boxes overlap too.
+    """
+    a, b, _ = sharing_ground(objects, views)
+    merit = objects.scores * shapely.area(objects.shapes) ** _WHOLE_OVER_PART
+    winner, loser = np.where(merit[a] >= merit[b], (a, b), (b, a))
+    scores = objects.scores.copy()
+    np.maximum.at(scores, winner, objects.scores[loser])
+    return replace(objects, scores=scores), ~np.isin(np.arange(len(objects)), loser)
 
 
 def _leaders(found: Objects, links: Links) -> Ints:

@@ -34,6 +34,10 @@ def trace(masks: NDArray[np.float32], boxes: Floats, size: tuple[int, int]) -> S
             pieces = shapely.from_ragged_array(shapely.GeometryType.POLYGON, points, (rings, parts))
             owner = (points[rings[parts[:-1]], 1] // pitch).astype(int)  # type: ignore[index]
             pieces = shapely.simplify(pieces, _TOLERANCE, preserve_topology=False)
+            pieces, whose = shapely.get_parts(
+                pieces, return_index=True
+            )  # simplifying may split one
+            owner = owner[whose]
             xy, piece = shapely.get_coordinates(pieces, return_index=True)
             box = boxes[owner[piece]]
             xy[:, 1] -= owner[piece] * pitch

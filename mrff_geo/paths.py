@@ -2,7 +2,7 @@
 
 import os
 import re
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 PathLike = str | os.PathLike[str]
 
@@ -27,3 +27,12 @@ def file_name(path: str) -> str:
 
 def same_file(a: PathLike, b: PathLike) -> bool:
     return os.path.exists(a) and os.path.exists(b) and os.path.samefile(a, b)
+
+
+def files_under(folder: Path) -> list[Path]:
+    """Every file below a folder, in order, but for hidden ones and what macOS adds to archives."""
+    files = []
+    for root, folders, names in os.walk(folder):
+        folders[:] = [name for name in folders if not name.startswith((".", "__MACOSX"))]
+        files += [Path(root, name) for name in names if not name.startswith(".")]
+    return sorted(files)

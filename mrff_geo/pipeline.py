@@ -1,8 +1,9 @@
-"""The one pipeline: scenes are cut into blocks, searched, and each merged as it is finished."""
+"""The one pipeline: scenes are cut into blocks, searched, and merged."""
 
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -30,13 +31,47 @@ _SEAM_GAP = 3.0
 
 
 @dataclass(frozen=True)
-class Found:
-    """The objects of one scene, in its working pixels. Their `cut` is by the imagery's edge."""
+class Sighted:
+    """All that the windows of one scene saw, in its working pixels."""
 
     scene: Scene
-    objects: Objects
-    coverage: Any
+    tiling: Tiling
+    raw: Detections
+    imagery: Any
     windows: int
+
+    @cached_property
+    def coverage(self) -> Any:
+        """The ground that was searched."""
+        ground = (
+            self.imagery if self.scene.area is None else self.imagery.intersection(self.scene.area)
+        )
+        return shapely.MultiPolygon([part for part in shapely.get_parts(ground) if part.area > 0])
+
+    def objects(self, keeping: Keeping, spare_edges: bool = False) -> Objects:
+        """Each object once. Its `cut` says whether the edge of the imagery cuts it.
+
+        `spare_edges` keeps faint objects there too, whose other part may be in another scene.
+        """
+        raw, tiling, edge = self.raw, self.tiling, self.imagery.boundary
+        shapely.prepare([self.coverage, edge])
+
+        def at_edge(found: Detections) -> Bools:
+            return shapely.dwithin(edge, found.shapes, coverage.CELL)
+
+        cut = tiling.cuts(raw.view, raw.boxes, _CUT_MARGIN)
+        seen = Objects(**vars(raw), cut=cut, sightings=np.ones(len(raw), np.int64))
+        gap = _SEAM_GAP if tiling.overlap < 2 * _CUT_MARGIN else 0.0
+        views = Views(lambda windows: tiling.bounds(windows).astype(float), gap=gap)
+        objects, _ = merge(
+            seen, views, keeping.merge, keeping.thresholds, at_edge(raw) if spare_edges else None
+        )
+        kept = shapely.intersects_xy(self.coverage, box_centres(objects.boxes))
+        if keeping.merge != "dissolve":
+            # If a window showed all of that ground and found nothing, a piece is a false alarm.
+            kept &= ~(objects.cut & tiling.shows_whole(objects.boxes, _CLEAR_MARGIN))
+        objects = objects[kept]
+        return replace(objects, cut=at_edge(objects))
 
 
 @dataclass
@@ -52,16 +87,14 @@ class Search:
 
     card: Card
     cutting: Cutting
-    keeping: Keeping
+    floor: float
     runner: Runner
     state: State | None = None
     progress: bool = False
-    spare_edges: bool = False
-    """Keep faint objects at a scene's edge, whose other part may be in another scene."""
     resumed_windows: int = field(default=0, init=False)
     seconds: float = field(default=0.0, init=False)
 
-    def __call__(self, scenes: Sequence[Scene]) -> Iterator[tuple[int, Found | SceneError]]:
+    def __call__(self, scenes: Sequence[Scene]) -> Iterator[tuple[int, Sighted | SceneError]]:
         """Each scene's number and result, as it is finished."""
         started = time.monotonic()
         tilings = [self.cutting.tiling(scene.grid, self.card) for scene in scenes]
@@ -72,15 +105,15 @@ class Search:
 
         def blocks(number: int) -> Iterator[Block]:
             for windows in window_groups(scenes[number], tilings[number]):
-                yield Block(scenes[number], number, tilings[number], windows, self.keeping.floor)
+                yield Block(scenes[number], number, tilings[number], windows, self.floor)
 
         stored = [self.state.stored(scene) if self.state else set() for scene in scenes]
 
-        def finish(number: int) -> tuple[int, Found]:
+        def finish(number: int) -> tuple[int, Sighted]:
             parts = unfinished.pop(number).parts
             if self.state and stored[number]:
                 parts |= {b.rect: self.state.load(b) for b in blocks(number) if b.rect not in parts}
-            return number, self._assemble(scenes[number], tilings[number], parts)
+            return number, self._gather(scenes[number], tilings[number], parts)
 
         for number, left in list(unfinished.items()):
             for block in blocks(number) if stored[number] else ():
@@ -118,46 +151,13 @@ class Search:
                     yield finish(block.number)
         self.seconds = time.monotonic() - started
 
-    def _assemble(self, scene: Scene, tiling: Tiling, parts: dict[Rect, Searched]) -> Found:
+    def _gather(self, scene: Scene, tiling: Tiling, parts: dict[Rect, Searched]) -> Sighted:
+        rects = sorted(parts)  # so that the order in which blocks came in changes nothing
         frame = shapely.box(0, 0, scene.grid.columns, scene.grid.rows)
-        imagery = coverage.imagery(frame, list(parts), [part.blanks for part in parts.values()])
-        searched = imagery if scene.area is None else imagery.intersection(scene.area)
-        searched = shapely.multipolygons(
-            [p for p in shapely.get_parts(searched) if p.area > 0] or [None]
+        return Sighted(
+            scene,
+            tiling,
+            Detections.join([nothing(self.card.outlines), *(parts[rect].found for rect in rects)]),
+            coverage.imagery(frame, rects, [parts[rect].blanks for rect in rects]),
+            sum(part.windows for part in parts.values()),
         )
-        edge = imagery.boundary
-        shapely.prepare([searched, edge])
-
-        def at_edge(found: Detections) -> Bools:
-            return (
-                shapely.dwithin(edge, found.shapes, coverage.CELL)
-                if len(found)
-                else np.zeros(0, bool)
-            )
-
-        raw = Detections.join(
-            [nothing(self.card.outlines), *(part.found for part in parts.values())]
-        )
-        windows = sum(part.windows for part in parts.values())
-        parts.clear()
-        objects = merge_windows(
-            raw, tiling, self.keeping, at_edge(raw) if self.spare_edges else None
-        )
-        objects = objects[shapely.intersects_xy(searched, box_centres(objects.boxes))]
-        return Found(scene, replace(objects, cut=at_edge(objects)), searched, windows)
-
-
-def merge_windows(
-    raw: Detections, tiling: Tiling, keeping: Keeping, spared: Bools | None = None
-) -> Objects:
-    """Each object once, from the detections of a tiling's windows."""
-    cut = tiling.cuts(raw.view, raw.boxes, _CUT_MARGIN)
-    seen = Objects(**vars(raw), cut=cut, sightings=np.ones(len(raw), np.int64))
-    views = Views(
-        lambda w: tiling.bounds(w).astype(float), gap=_SEAM_GAP * (tiling.overlap < 2 * _CUT_MARGIN)
-    )
-    objects, _ = merge(seen, views, keeping.merge, keeping.thresholds, spared)
-    if keeping.merge == "dissolve":
-        return objects
-    # Where a window saw all of that ground and found nothing, the piece only looked like something.
-    return objects[~(objects.cut & tiling.shows_whole(objects.boxes, _CLEAR_MARGIN))]

@@ -38,9 +38,10 @@ def _unpack(packed: np.ndarray) -> Shapes:
 
 
 class State:
-    def __init__(self, path: Path, settings: str) -> None:
-        """`settings` names everything besides the scene that decides a block's result."""
-        self.path, self._settings = path, settings
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.settings = ""
+        """Everything besides the scene that decides a block's result. Set it before any use."""
         self._keys: dict[int, tuple[Scene, str]] = {}
         with self._explained():
             self._db = sqlite3.connect(path, timeout=0.2, isolation_level=None)
@@ -77,7 +78,7 @@ class State:
             # The source is left out: a signed URL is new each day, and its pixels are not.
             bare = replace(scene, area=None, header=replace(scene.header, source=""))
             area = b"" if scene.area is None else scene.area.wkb
-            digest = hashlib.sha256(f"{self._settings} {bare}".encode(errors="replace") + area)
+            digest = hashlib.sha256(f"{self.settings} {bare}".encode(errors="replace") + area)
             self._keys[id(scene)] = scene, digest.hexdigest()
         return self._keys[id(scene)][1]
 

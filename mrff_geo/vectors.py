@@ -56,8 +56,14 @@ def layer_names(path: str) -> dict[str, str | None]:
     return dict(_call("list_layers", path))
 
 
-def read_table(path: str, layer: str) -> Any:
-    return _call("read_dataframe", path, layer=layer)
+def read_table(path: str, layer: str, **options: Any) -> Any:
+    """`options` are those of pyogrio.read_dataframe."""
+    return _call("read_dataframe", path, layer=layer, **options)
+
+
+def read_bounds(path: str, layer: str) -> tuple[np.ndarray, np.ndarray]:
+    """Feature ids, and ([x0, y0, x1, y1], feature) bounds."""
+    return _call("read_bounds", path, layer=layer)
 
 
 def read_vectors(source: "PathLike | GeoDataFrame") -> "GeoDataFrame":

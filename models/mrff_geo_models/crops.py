@@ -53,7 +53,9 @@ def draw_crop(grounds: Sequence[Ground], plan: CropPlan, with_masks: bool) -> Cr
         size = np.subtract(rect[2:], rect[:2])
         matrix = _choose_warp(ground, focus, size, rng)
         _draw_pixels(crop, ground, matrix, rect, rng)
-        _draw_labels(crop, ground, matrix, rect, rng if with_masks else None)
+        _draw_labels(
+            crop, ground, matrix, rect, rng if with_masks and ground.teaches_masks else None
+        )
         matrix[:, 2] += rect[:2]
         crop.tiles.append((rect, focus.ground, cv2.invertAffineTransform(matrix)))
     return crop
@@ -64,7 +66,7 @@ def _choose_warp(
 ) -> np.ndarray:
     """The 2×3 matrix from the ground's pixels to the tile's."""
     native = rng.random() < 0.25  # no interpolation, as sharp as `detect` sees it
-    scale = 1.0 if native else np.exp(rng.uniform(np.log(0.62), np.log(1.5)))
+    scale = 1.0 if native else np.exp(rng.uniform(np.log(0.56), np.log(1.5)))
     angle = rng.integers(4) * np.pi / 2
     if not native:
         # A box turned by any other angle no longer fits its object, unless there is an outline.
@@ -167,4 +169,4 @@ def _draw_labels(
         crop.classes.append(int(ground.classes[i]))
     # Without this, one crop of a tank farm would outweigh a whole batch of bridges.
     count = len(crop.boxes) - first
-    crop.weights += [min(1.0, (8 / max(count, 1)) ** 0.4)] * count
+    crop.weights += [min(1.0, (12 / max(count, 1)) ** 0.25)] * count

@@ -29,6 +29,8 @@ class Ground:
     boxes: NDArray[np.float32]
     classes: NDArray[np.int64]
     outlines: list[Outline | None]
+    teaches_masks: bool
+    """False if the outlines only let crops turn freely, as circles round points do."""
     ignored: NDArray[np.float32]
     """Boxes that are neither object nor background."""
     rejected: NDArray[np.float32]

@@ -14,12 +14,12 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
-from .architecture import ANCHORS_PER_SCALE
 from .batch import Batch, gather
 from .crops import Crop, draw_crop
 from .errors import TrainingError
 from .ground import Ground
 from .losses import detection_loss
+from .mining import find_mistakes
 from .muon import Muon
 from .network import Network
 from .sampler import CropPlan, Focus, Sampler
@@ -27,7 +27,6 @@ from .schedule import Schedule
 
 _VALIDATE_AT = (0.25, 0.5, 0.75, 1.0)
 _SAVE_EVERY = 60.0
-_MISTAKE_LOGIT = -1.7
 
 
 @dataclass
@@ -167,7 +166,9 @@ class Trainer:
         self.scaler.update()
         self._follow()
         if not self.schedule.paper and self.history.progress > 0.05:
-            self.sampler.remember(self._mistakes(loss.false_scores, batch, crops))
+            self.sampler.remember(
+                find_mistakes(loss, crops, batch.pixels.shape[1], self.network.design.strides)
+            )
         return parts
 
     @torch.no_grad()
@@ -179,24 +180,6 @@ class Trainer:
         for mean, now in pairs:
             if mean.is_floating_point():
                 mean.lerp_(now, share)
-
-    def _mistakes(self, false_scores: Tensor, batch: Batch, crops: list[Crop]) -> list[Focus]:
-        """Each crop's worst false alarm away from its objects, if it has a notable one."""
-        count, side = batch.pixels.shape[:2]
-        strides = self.network.design.strides
-        sizes = [count * (side // stride) ** 2 * ANCHORS_PER_SCALE for stride in strides]
-        worst: dict[int, tuple[float, Focus]] = {}
-        for stride, scores in zip(strides, false_scores.split(sizes), strict=True):
-            logits, slots = scores.view(count, -1).max(1)
-            for i, (logit, slot) in enumerate(zip(logits.tolist(), slots.tolist(), strict=True)):
-                row, column = divmod(slot // ANCHORS_PER_SCALE, side // stride)
-                x, y = (column + 0.5) * stride, (row + 0.5) * stride
-                if logit > worst.get(i, (_MISTAKE_LOGIT,))[0] and not any(
-                    x0 < x < x1 and y0 < y < y1 for x0, y0, x1, y1 in crops[i].boxes
-                ):
-                    worst[i] = logit, crops[i].focus_at(x, y, 4.0 * stride)
-        # A confident mistake is queued twice, so it stays in the queue until it is mended.
-        return [focus for logit, focus in worst.values() for _ in range(1 + (logit > -0.7))]
 
     def _networks(self) -> dict[str, Network]:
         return {"network": self.network, "average": self.average, "best": self.best}

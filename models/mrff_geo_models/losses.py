@@ -23,6 +23,8 @@ class Loss(NamedTuple):
     parts: dict[str, Tensor]
     false_scores: Tensor
     """By prediction: the highest logit that it gave where it was taught that there is nothing."""
+    true_scores: Tensor
+    """By object: the highest logit of its class among the predictions that could answer."""
 
 
 def detection_loss(network: Network, maps: Maps, batch: Batch) -> Loss:
@@ -34,8 +36,9 @@ def detection_loss(network: Network, maps: Maps, batch: Batch) -> Loss:
         parts["mask"] = _MASK_WEIGHT * _mask_term(network, maps, found, quality, batch)
     with torch.no_grad():
         taught[found.slot, batch.classes[:, None]] = False
-        false_scores = torch.where(taught, logits[:, -network.classes :], -20.0).amax(1)
-    return Loss(parts, false_scores)
+        false_scores = torch.where(taught, logits[:, : network.classes], -20.0).amax(1)
+        true_scores = logits[found.slot, batch.classes[:, None]].amax(1)
+    return Loss(parts, false_scores, true_scores)
 
 
 def _aligned_terms(

@@ -8,8 +8,8 @@ import numpy as np
 
 from .ground import LABELLED_CELL, Ground
 
-_OBJECT_SHARE = 0.56
-_MISTAKE_SHARE = 0.22
+_OBJECT_SHARE = 0.52
+_MISTAKE_SHARE = 0.3
 _REJECTED_SHARE = 0.08
 _MISTAKES_KEPT = 1500
 
@@ -46,7 +46,7 @@ class Sampler:
         kinds: dict[tuple[int, int], list[tuple[Focus, float]]] = defaultdict(list)
         for i, ground in enumerate(grounds):
             # One crop of a crowd shows many of its members, so lone objects are chosen more.
-            crowd = np.bincount(ground.classes)[ground.classes] ** -0.4
+            crowd = np.bincount(ground.classes)[ground.classes] ** -0.25
             for box, kind, weight in zip(ground.boxes, ground.classes, crowd, strict=True):
                 kinds[ground.source, kind].append((_at_box(i, box), weight))
         self.objects = [focus for members in kinds.values() for focus, _ in members]

@@ -15,7 +15,7 @@ from .. import crs as systems
 from .. import vectors
 from ..errors import OptionError, VectorError
 from ..geometry import Shapes, repaired
-from ..paths import file_name
+from ..paths import file_name, redact
 from . import header as rasters
 from .header import Header
 from .raster import gdal, open_raster
@@ -125,3 +125,10 @@ def _raster_mask(path: str) -> Area:
     return Area(
         repaired(shapely.transform(np.array(found, object), placement.to_map)), placement.crs
     )
+
+
+def describe_area(source: AreaLike | None) -> str | None:
+    """For the record of a run."""
+    if isinstance(source, str | os.PathLike | list | tuple):
+        return redact(str(source))
+    return None if source is None else type(source).__name__

@@ -39,6 +39,10 @@ class Reading:
                 f"--resolution {self.resolution} is no pixel size; give metres above 0."
             )
 
+    def misses(self, header: Header) -> bool:
+        """Whether the area of interest lies wholly off this scene."""
+        return self.aoi is not None and self.aoi.on(header).area == 0
+
 
 @dataclass(frozen=True)
 class Scene:

@@ -1,0 +1,83 @@
+"""Trains networks that differ in one part, for equal steps, and prints their accuracy and speed.
+
+    python benchmarks/ablation.py DATA parts    YOLOv3 to MRFF-YOLO, on rsod
+    python benchmarks/ablation.py DATA masks    both mask heads on both backbones, on vhr10
+
+Models are kept in benchmarks/work, so a second run only scores and times them.
+"""
+
+import sys
+from pathlib import Path
+
+import mrff_geo
+
+WORK = Path(__file__).parent / "work"
+PARTS = {
+    "YOLOv3": {"without": ["res2", "fourth-scale", "dense"]},
+    "+ Res2": {"without": ["fourth-scale", "dense"]},
+    "+ fourth scale": {"without": ["dense"]},
+    "+ Dense": {},
+}
+MASKS = {
+    f"{head} {backbone}": {"mask_head": head, "backbone": backbone}
+    for backbone in ("mrff", "vovnet")
+    for head in ("condinst", "blendmask")
+}
+VHR10_CLASSES = [
+    *("airplane", "ship", "storage_tank", "baseball_diamond", "tennis_court"),
+    *("basketball_court", "ground_track_field", "harbor", "bridge"),
+]
+
+
+def trained(name: str, data: Path, steps: int, **options: object) -> Path:
+    folder = WORK / name.strip("+ ").replace(" ", "_")
+    if not (folder / "card.json").exists():
+        mrff_geo.train(
+            data, output=folder, from_scratch=True, steps=steps, batch=8, overwrite=True, **options
+        )
+    return folder
+
+
+def parts(root: Path) -> None:
+    models = {name: trained(name, root / "rsod", 700, **options) for name, options in PARTS.items()}
+    print("| Network | Aircraft AP50 | Tank AP50 | Small objects' AP50 | Windows a second |")
+    for name, model in models.items():
+        result = mrff_geo.evaluate(root / "rsod/test", model=model)
+        shares = [own["ap50"] for own in result["classes"].values()] + [
+            result["ap50_by_size"]["small"]
+        ]
+        print(
+            "",
+            name,
+            *(f"{100 * x:.1f}" for x in shares),
+            f"{result['windows_per_second']:.0f}",
+            "",
+            sep=" | ",
+        )
+
+
+def masks(root: Path) -> None:
+    models = {
+        name: trained(name, root / "vhr10", 600, classes=VHR10_CLASSES, **o)
+        for name, o in MASKS.items()
+    }
+    print(
+        "| Head, backbone | val mask AP | test box AP50 | test mask AP50 | test mask AP | Windows a second |"
+    )
+    for name, model in models.items():
+        val, test = (
+            mrff_geo.evaluate(root / "vhr10" / split, model=model) for split in ("val", "test")
+        )
+        shares = val["mask"]["ap"], test["coco"]["ap50"], test["mask"]["ap50"], test["mask"]["ap"]
+        print(
+            "",
+            name,
+            *(f"{100 * x:.1f}" for x in shares),
+            f"{test['windows_per_second']:.0f}",
+            "",
+            sep=" | ",
+        )
+
+
+if __name__ == "__main__":
+    {"parts": parts, "masks": masks}[sys.argv[2]](Path(sys.argv[1]))

@@ -1,0 +1,1 @@
+"""The `mrff-geo` command: parse, call the library, print."""

@@ -1,0 +1,55 @@
+"""The command group, and the one place where errors become messages."""
+
+import logging
+import os
+import sys
+from typing import Any
+
+import click
+
+import mrff_geo
+
+from . import detect, evaluate, info, report, survey, train
+
+
+class _Messages(logging.Handler):
+    """Writes above the progress bar, if there is one."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        from tqdm import tqdm
+
+        tqdm.write(record.getMessage(), file=sys.stderr)
+
+
+class _Group(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        log, handler = logging.getLogger("mrff_geo"), _Messages()
+        log.setLevel(logging.INFO)
+        log.addHandler(handler)
+        try:
+            return super().invoke(ctx)
+        except mrff_geo.MrffGeoError as error:
+            raise click.ClickException(str(error)) from None
+        except KeyboardInterrupt:
+            click.echo("Interrupted.", err=True)
+            ctx.exit(130)
+        finally:
+            log.removeHandler(handler)
+
+
+@click.group(
+    cls=_Group, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}
+)
+@click.version_option(mrff_geo.__version__, prog_name="mrff-geo")
+def cli() -> None:
+    """Find objects in large satellite and aerial scenes."""
+
+
+for module in (detect, survey, train, evaluate, info, report):
+    cli.add_command(module.command)
+
+
+def main() -> None:
+    # We keep every core busy ourselves, and NumPy's idle threads would spin on them.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    cli(prog_name="mrff-geo", windows_expand_args=False)

@@ -1,0 +1,1 @@
+"""Labels as people have them, made into one table."""

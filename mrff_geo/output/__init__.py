@@ -1,0 +1,1 @@
+"""Writing results, without ever losing what was there or what was found."""

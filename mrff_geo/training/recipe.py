@@ -1,0 +1,79 @@
+"""Recipes: the settings of a training run, by name or from a TOML file."""
+
+import fnmatch
+import tomllib
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from ..errors import OptionError
+from ..labels.dataset import Labelling, read_dataset
+from ..labels.table import LabelledScene
+from ..paths import PathLike
+
+
+@dataclass(frozen=True)
+class RecipeSource:
+    """A folder under DATA that holds `train` and `val`."""
+
+    folder: str
+    labels: Sequence[str]
+    """The classes of which it has no unlabelled object."""
+    images: str = "*"
+    resolution: float | None = None
+    credit: str = ""
+    terms: str = ""
+
+
+@dataclass(frozen=True)
+class Recipe:
+    paper: bool = False
+    from_scratch: bool = False
+    size: str | None = None
+    mask_head: str | None = None
+    steps: int | None = None
+    crop: int | None = None
+    batch: int = 16
+    learning_rate: float | None = None
+    geometry: str | None = None
+    classes: Sequence[str] = ()
+    rename: dict[str, str] = field(default_factory=dict)
+    terms: Sequence[str] = ()
+    known_failures: Sequence[str] = ()
+    sources: Sequence[RecipeSource] = ()
+
+    def read(self, root: PathLike, split: str) -> list[LabelledScene]:
+        scenes = []
+        for source in self.sources:
+            labelling = Labelling(rename=self.rename, complete=True, resolution=source.resolution)
+            scenes += [
+                replace(
+                    scene,
+                    source=f"{source.folder}/{source.images}",
+                    classes=frozenset(source.labels),
+                )
+                for scene in read_dataset([Path(root, source.folder, split)], labelling).scenes
+                if fnmatch.fnmatch(scene.header.name, source.images)
+            ]
+        return scenes
+
+
+_NAMED = {
+    "fast": Recipe(),
+    "paper": Recipe(
+        paper=True, from_scratch=True, size="paper", crop=416, batch=8, learning_rate=1e-3
+    ),
+}
+
+
+def load_recipe(name: PathLike) -> Recipe:
+    if name in _NAMED:
+        return _NAMED[str(name)]
+    try:
+        fields = tomllib.loads(Path(name).read_text("utf-8-sig"))
+        fields["sources"] = [RecipeSource(**source) for source in fields.get("sources", ())]
+        return Recipe(**fields)
+    except (OSError, ValueError, TypeError) as error:
+        raise OptionError(
+            f"Cannot use the recipe {name} ({error}); give fast, paper or a TOML file."
+        ) from error

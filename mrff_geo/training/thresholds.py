@@ -1,0 +1,47 @@
+"""Each class's default threshold, chosen on validation ground."""
+
+import numpy as np
+
+from ..evaluation.predict import Predictions
+from ..evaluation.trial import Trial
+from ..geometry import Floats
+from ..settings import LOWEST_CONFIDENCE
+
+_UNKNOWN = 0.4
+_BACKGROUND_WEIGHT = 3
+"""Real scenes are mostly ground with none of the class, so a false alarm there counts this often."""
+_AS_GOOD = 0.99
+
+
+def _merits(trial: Trial, levels: Floats) -> Floats:
+    """(level, class): F1 with the weight on background."""
+    outcome, found, count = trial.match(), trial.found, len(trial.classes)
+    cost = outcome.false * np.where(
+        trial.holds_none()[found.view, found.classes], _BACKGROUND_WEIGHT, 1
+    )
+    labels, merits = np.bincount(trial.truth.classes, minlength=count), []
+    for level in levels:
+        hits, false = (
+            np.bincount(found.classes, x * (found.scores >= level), count)
+            for x in (outcome.hit, cost)
+        )
+        merits.append(2 * hits / np.maximum(hits + false + labels, 1))
+    return np.array(merits)
+
+
+def choose_thresholds(predictions: Predictions) -> dict[str, float]:
+    """The middle of the range that does about as well as the best, which is steadier than the best."""
+    if predictions.card.merge == "dissolve":
+        levels = np.arange(0.1, 0.85, 0.1)
+        merits = np.concatenate(
+            [_merits(predictions.trial(level), np.zeros(1)) for level in levels]
+        )
+    else:
+        levels = np.arange(0.05, 0.9, 0.01)
+        merits = _merits(predictions.trial(max(LOWEST_CONFIDENCE, levels[0])), levels)
+    return {
+        name: round(float(np.median(levels[own >= _AS_GOOD * own.max()])), 2)
+        if own.any()
+        else _UNKNOWN
+        for name, own in zip(predictions.card.classes, merits.T, strict=True)
+    }
