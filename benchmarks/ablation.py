@@ -3,13 +3,18 @@
     python benchmarks/ablation.py DATA parts    YOLOv3 to MRFF-YOLO, on rsod
     python benchmarks/ablation.py DATA masks    both mask heads on both backbones, on vhr10
 
-Models are kept in benchmarks/work, so a second run only scores and times them.
+They are scored with --single-pass. Models are kept in benchmarks/work for the next run.
 """
 
 import sys
+import time
 from pathlib import Path
 
+import numpy as np
+
 import mrff_geo
+from mrff_geo_models.card import load_card
+from mrff_geo_models.runtime import session
 
 WORK = Path(__file__).parent / "work"
 PARTS = {
@@ -38,11 +43,25 @@ def trained(name: str, data: Path, steps: int, **options: object) -> Path:
     return folder
 
 
+def speed(model: Path) -> str:
+    """Milliseconds of one core for a window."""
+    graph, times = session((model / "cpu.onnx").read_bytes()), []
+    feed = {
+        "pixels": np.full((1, 608, 608, 3), 100, np.uint8),
+        "floor": np.array([0.2], np.float32),
+    }
+    for _ in range(25):
+        started = time.process_time()
+        graph.run(None, feed)
+        times.append(time.process_time() - started)
+    return f"{1000 * np.median(times):.1f} ({load_card(model).precision})"
+
+
 def parts(root: Path) -> None:
-    models = {name: trained(name, root / "rsod", 700, **options) for name, options in PARTS.items()}
-    print("| Network | Aircraft AP50 | Tank AP50 | Small objects' AP50 | Windows a second |")
+    models = {name: trained(name, root / "rsod", 500, **options) for name, options in PARTS.items()}
+    print("| Network | Aircraft AP50 | Tank AP50 | Small objects' AP50 | ms a window |")
     for name, model in models.items():
-        result = mrff_geo.evaluate(root / "rsod/test", model=model)
+        result = mrff_geo.evaluate(root / "rsod/test", model=model, single_pass=True)
         shares = [own["ap50"] for own in result["classes"].values()] + [
             result["ap50_by_size"]["small"]
         ]
@@ -50,7 +69,7 @@ def parts(root: Path) -> None:
             "",
             name,
             *(f"{100 * x:.1f}" for x in shares),
-            f"{result['windows_per_second']:.0f}",
+            speed(model),
             "",
             sep=" | ",
         )
@@ -62,18 +81,20 @@ def masks(root: Path) -> None:
         for name, o in MASKS.items()
     }
     print(
-        "| Head, backbone | val mask AP | test box AP50 | test mask AP50 | test mask AP | Windows a second |"
+        "| Head, backbone | val mask AP | test box AP50 | test mask AP50 | test mask AP | "
+        "ms a window |"
     )
     for name, model in models.items():
         val, test = (
-            mrff_geo.evaluate(root / "vhr10" / split, model=model) for split in ("val", "test")
+            mrff_geo.evaluate(root / "vhr10" / split, model=model, single_pass=True)
+            for split in ("val", "test")
         )
         shares = val["mask"]["ap"], test["coco"]["ap50"], test["mask"]["ap50"], test["mask"]["ap"]
         print(
             "",
             name,
             *(f"{100 * x:.1f}" for x in shares),
-            f"{test['windows_per_second']:.0f}",
+            speed(model),
             "",
             sep=" | ",
         )

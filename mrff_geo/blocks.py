@@ -14,7 +14,7 @@ from .errors import SceneError
 from .scenes.reader import IMAGERY, Pixels, SceneReader
 from .tiling import Block
 
-_PIXELS_AHEAD = 9_000_000  # for each reader
+_PIXELS_AHEAD = 5_000_000  # for each reader
 
 
 class Searched(NamedTuple):
@@ -72,13 +72,21 @@ def local_runner(engine: Engine, readers: int | None = None) -> Runner:
     def run(blocks: Iterable[Block]) -> Iterator[Outcome]:
         lanes = [(ThreadPoolExecutor(1, "read"), BlockReader()) for _ in range(readers)]
         searchers = ThreadPoolExecutor(most_blocks, "search")
-        waiting: deque[tuple[Block, int, Future[Searched]]] = deque()
+        waiting: deque[tuple[Block, Future[Searched]]] = deque()
 
         def search(block: Block, read: Future[Pixels]) -> Searched:
             return search_block(block, read.result(), engine)
 
+        def enough_behind_the_oldest() -> bool:
+            behind = [block for block, _ in waiting][1:]
+            pixels = sum(block.pixels for block in behind)
+            return (
+                sum(len(block.windows) for block in behind) > cores
+                and pixels > _PIXELS_AHEAD * readers
+            )
+
         def oldest() -> Outcome:
-            block, _, future = waiting.popleft()
+            block, future = waiting.popleft()
             try:
                 return block, future.result()
             except SceneError as error:
@@ -89,13 +97,9 @@ def local_runner(engine: Engine, readers: int | None = None) -> Runner:
                 thread, reader = lanes[
                     (block.number if block.scene.header.in_order else turn) % readers
                 ]
-                x0, y0, x1, y1 = block.rect
                 future = searchers.submit(search, block, thread.submit(reader.read, block))
-                waiting.append((block, (x1 - x0) * (y1 - y0), future))
-                while len(waiting) >= most_blocks or (
-                    len(waiting) > 2
-                    and sum(size for _, size, _ in waiting) > _PIXELS_AHEAD * (readers + 1)
-                ):
+                waiting.append((block, future))
+                while len(waiting) >= most_blocks or enough_behind_the_oldest():
                     yield oldest()
             while waiting:
                 yield oldest()

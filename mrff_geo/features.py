@@ -65,9 +65,9 @@ def stated_metres_per_unit(scene: Scene) -> float:
 
 
 def _measure(objects: Placed, metres: Floats, turned: bool) -> tuple[dict[str, Floats], Shapes]:
-    """The sizes, and the smallest rectangles if `turned`. Both are found on the ground, not the map."""
+    """The sizes, and the smallest rectangles if `turned`. Both are found on the ground."""
     known = np.isfinite(metres).all((1, 2))
-    metres = np.where(known[:, None, None], metres, np.eye(2))
+    metres = np.where(np.reshape(known, (-1, 1, 1)), metres, np.eye(2))
     centres = box_centres(objects.boxes)
     shapes = objects.rectangles if objects.outlines is None else objects.outlines
     ground = each_point(shapes, lambda xy, i: np.einsum("ngm,nm->ng", metres[i], xy - centres[i]))

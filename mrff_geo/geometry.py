@@ -39,7 +39,7 @@ def box_centres(boxes: Floats) -> Floats:
     return (boxes[:, :2] + boxes[:, 2:]) / 2
 
 
-def grown(boxes: Floats, margin: Floats | float) -> Floats:
+def grown(boxes: Floats, margin: NDArray[np.floating] | float) -> Floats:
     return boxes + np.multiply.outer(margin, [-1, -1, 1, 1])
 
 

@@ -68,7 +68,8 @@ class Job:
         sized = self.keeping.min_size is not None or self.keeping.max_size is not None
         if sized and (unknown := [scene for scene in scenes if not scene.resolution]):
             raise OptionError(
-                f"{unknown[0].header.name} has no pixel size, so sizes in metres mean nothing; give --resolution."
+                f"{unknown[0].header.name} has no pixel size, so sizes in metres mean nothing; "
+                "give --resolution."
             )
 
     def local_runner(self, device: str) -> Runner:
@@ -216,7 +217,7 @@ def _reading(scene: Scene) -> dict[str, Any]:
 def _versions() -> dict[str, str]:
     import rasterio
 
-    loaded = {
+    loaded: dict[str, str] = {
         name: sys.modules[name].__version__
         for name in ("onnxruntime", "torch")
         if name in sys.modules

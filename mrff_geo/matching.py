@@ -9,6 +9,7 @@ import shapely
 
 from .detections import Objects
 from .geometry import (
+    Bools,
     Floats,
     Ints,
     Shapes,
@@ -27,7 +28,8 @@ _PIECES_AGREE = 0.6
 _OUTLINES_AGREE = 0.3
 _SHARED_GROUND = 0.65
 _CLEAR_LEAD = 0.1
-_BEYOND_DOUBT = 0.7
+_FAINT = 0.1  # under this score there are hosts of detections, and no one acts on them
+_PIECE_TRUSTED = 0.5
 _CHUNK = 20_000
 
 
@@ -121,7 +123,7 @@ def matching(found: Objects, views: Views) -> Links:
     links = _near(found, views, lambda a, b: _box_agreement(found, views, a, b))
     if found.outlines is not None:
         # Cutting polygons is slow. So pairs that their boxes put well behind a rival are dropped,
-        # and those whose boxes agree well, with no rival left, are taken on trust.
+        # and those that plainly agree, with no rival left, are taken on trust.
         row, other, merit = links.both_ways()
         _, key = np.unique(choice_key(found, row, other), return_inverse=True)
         leading = merit >= merit[best_of(key, merit)][key] - _CLEAR_LEAD
@@ -132,7 +134,10 @@ def matching(found: Objects, views: Views) -> Links:
             found.cut[links.a] | found.cut[links.b], forward | backward, forward & backward
         )
         links = links.where(running)
-        doubtful = contested.reshape(2, -1).any(0)[running] | (links.merit < _BEYOND_DOUBT)
+        doubtful = np.logical_or(*contested.reshape(2, -1))[running] | ~_beyond_doubt(
+            found, views, links
+        )
+        doubtful &= np.maximum(found.scores[links.a], found.scores[links.b]) >= _FAINT
         links.merit[doubtful] *= _outline_agreement(
             found, views, links.a[doubtful], links.b[doubtful]
         )
@@ -140,6 +145,17 @@ def matching(found: Objects, views: Views) -> Links:
     # Of two near-equal matches, prefer the one that is not a faint echo beside the real one.
     scores = np.sort([found.scores[links.a], found.scores[links.b]], axis=0)
     return links._replace(merit=links.merit * (scores[0] / scores[1]) ** 0.1)
+
+
+def _beyond_doubt(found: Objects, views: Views, links: Links) -> Bools:
+    """Pieces whose boxes agree well; whole outlines whose centres are within their thickness."""
+    a, b, merit = links
+    centres = shapely.bounds(shapely.centroid(found.shapes))[:, :2]
+    thickness = shapely.area(found.shapes) / shapely.length(found.shapes)
+    apart = np.hypot(*(centres[a] - centres[b] - views.shift(found.view[a], found.view[b])).T)
+    return np.where(
+        found.cut[a] | found.cut[b], merit >= _PIECE_TRUSTED, apart < thickness[a] + thickness[b]
+    )
 
 
 def choice_key(found: Objects, row: Ints, other: Ints) -> Ints:

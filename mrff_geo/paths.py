@@ -2,7 +2,7 @@
 
 import os
 import re
-from pathlib import Path, PurePosixPath
+from pathlib import Path, PurePosixPath, PureWindowsPath
 
 PathLike = str | os.PathLike[str]
 
@@ -22,7 +22,9 @@ def redact(text: str) -> str:
 
 
 def file_name(path: str) -> str:
-    return PurePosixPath(redact(path).replace("\\", "/")).name
+    if not is_remote(path) and "/" in path and not PureWindowsPath(path).drive:
+        return PurePosixPath(path).name
+    return PureWindowsPath(redact(path)).name  # which splits at either kind of slash
 
 
 def same_file(a: PathLike, b: PathLike) -> bool:

@@ -114,7 +114,8 @@ def keeping(
         wanted = [find_class(name, card) for name in asked]
         if None in wanted:
             raise OptionError(
-                f"The model has no class '{asked[wanted.index(None)]}'; choose from {', '.join(card.classes)}."
+                f"The model has no class '{asked[wanted.index(None)]}'; choose from "
+                f"{', '.join(card.classes)}."
             )
         thresholds[[name not in wanted for name in card.classes]] = np.inf
     return Keeping(thresholds, merge, geometry, min_size, max_size)

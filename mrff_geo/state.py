@@ -24,7 +24,8 @@ from .tiling import Block
 
 FORMAT_VERSION = 1
 _SCHEMA = f"""
-    CREATE TABLE IF NOT EXISTS blocks (scene TEXT, block INTEGER, result BLOB, PRIMARY KEY (scene, block));
+    CREATE TABLE IF NOT EXISTS blocks
+        (scene TEXT, block INTEGER, result BLOB, PRIMARY KEY (scene, block));
     PRAGMA user_version = {FORMAT_VERSION};
 """
 
@@ -69,7 +70,8 @@ class State:
                     "or choose another output."
                 ) from error
             raise OutputError(
-                f"Cannot keep progress in {self.path} ({error}); make room and allow writing there, "
+                f"Cannot keep progress in {self.path} ({error}); make room and allow "
+                "writing there, "
                 "or delete that file to start again."
             ) from error
 

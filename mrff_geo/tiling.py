@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import shapely
@@ -13,10 +14,10 @@ from .scenes.reader import Rect
 from .scenes.scene import Scene
 
 MOST_WINDOWS = 200_000_000
-_SINGLE_PASS_SIDE = 2048
-_BLOCK_PIXELS = 9_000_000
+_SINGLE_PASS_SIDE = 1792  # larger saves little, and each core holds 140 MB for this
+_BLOCK_PIXELS = 6_000_000
 _BLOCK_WINDOWS = 64
-_COLUMN_WIDTH = 5200
+_COLUMN_WIDTH = 4200
 _WIDEST_BAND_PIXELS = 20_000_000
 
 
@@ -113,6 +114,11 @@ class Block:
     """The lowest score worth reporting."""
 
     @property
+    def pixels(self) -> int:
+        x0, y0, x1, y1 = self.rect
+        return (x1 - x0) * (y1 - y0)
+
+    @cached_property
     def rect(self) -> Rect:
         bounds = self.tiling.bounds(self.windows)
         return Rect(*bounds[:, :2].min(0).tolist(), *bounds[:, 2:].max(0).tolist())

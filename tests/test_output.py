@@ -1,6 +1,7 @@
 """What is written, and that nothing which was there is ever lost."""
 
 import csv
+import importlib.util
 import json
 import os
 import resource
@@ -69,13 +70,10 @@ def assert_whole(project):
 
 def assert_valid(path):
     """By GDAL's own validator, where it is installed."""
-    if python := os.environ.get("MRFF_GEO_TEST_QGIS_PYTHON"):
-        result = subprocess.run(
-            [python, "-m", "osgeo_utils.samples.validate_gpkg", path],
-            capture_output=True,
-            text=True,
-        )
-        assert result.returncode == 0, result.stdout + result.stderr
+    if importlib.util.find_spec("osgeo_utils"):
+        from osgeo_utils.samples import validate_gpkg
+
+        assert validate_gpkg.check(str(path), abort_at_first_error=False) == []
 
 
 def test_the_geopackage(scene, tmp_path):
@@ -132,7 +130,8 @@ def test_adding_replacing_and_keeping_reviews(scene, project):
         mrff_geo.detect(scene, project, model=lambda windows: 1 / 0)
     sql(
         project,
-        "INSERT INTO layer_styles (f_table_name, styleName, useAsDefault) VALUES ('detections', 'mine', 1)",
+        "INSERT INTO layer_styles (f_table_name, styleName, useAsDefault) VALUES "
+        "('detections', 'mine', 1)",
     )
     mrff_geo.detect(scene, project, model=exact(), overwrite=True, max_size=30)
     assert [len(shapes_in(project, layer)) for layer in ("detections", "second", "coverage")] == [
@@ -335,7 +334,8 @@ for _ in range(int(sys.argv[3])):
     midway += Path(f"{target}-journal").exists()
     db = sqlite3.connect(target)
     assert db.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
-    counts = [db.execute(f"SELECT count(*) FROM {t}").fetchone()[0] for t in ("roads", "detections", "runs")]
+    tables = "roads", "detections", "runs"
+    counts = [db.execute(f"SELECT count(*) FROM {table}").fetchone()[0] for table in tables]
     assert counts == [3, 22500, 1], counts
     db.close()
 print(midway)

@@ -314,7 +314,8 @@ def test_blank_ground_does_not_ruin_the_stretch(tmp_path, photo, level):
     alone = pixels_of(save(tmp_path / "a.tif", land))
     among = pixels_of(save(tmp_path / "b.tif", scene))[700:1212, 900:1540]
     assert alone.std() > 35
-    assert np.abs(alone - among.astype(int)).mean() < 15
+    assert np.abs(alone - among.astype(int)).mean() < 25
+    assert among.std() > 0.8 * alone.std()
 
 
 def test_resolution_chooses_the_scale_and_never_the_place(tmp_path):
@@ -385,7 +386,8 @@ def test_a_truncated_file_is_refused(tmp_path, farm, suffix):
 @pytest.mark.parametrize(("side", "options"), [(2_000_000_000, []), (3_000_000, ["--stride", 30])])
 def test_absurd_sizes_are_refused_under_a_cap(tmp_path, side, options):
     (tmp_path / "a.vrt").write_text(
-        f'<VRTDataset rasterXSize="{side}" rasterYSize="{side}"><VRTRasterBand dataType="Byte"/></VRTDataset>'
+        f'<VRTDataset rasterXSize="{side}" rasterYSize="{side}"><VRTRasterBand '
+        'dataType="Byte"/></VRTDataset>'
     )
 
     def cap():
@@ -500,9 +502,9 @@ def stored_forms(folder, pixels, transform, crs):
 
 
 def test_a_real_scene_stored_many_ways(data, tmp_path):
-    with rasterio.open(data / "airbus-aircraft/val/3463b88d.jpg") as file:
+    with rasterio.open(data / "airbus-aircraft/val/34ae857d.jpg") as file:
         pixels, transform, crs = file.read().transpose(1, 2, 0), file.transform, file.crs
-    plain, forms = stored_forms(tmp_path, pixels[600:2100, 600:2100], transform, crs)
+    plain, forms = stored_forms(tmp_path, pixels, transform, crs)
     expected = mrff_geo.detect(plain)
     scores = {name: f1(expected, mrff_geo.detect(path)) for name, (path, _) in forms.items()}
     print(len(expected), scores)

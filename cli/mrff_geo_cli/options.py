@@ -33,7 +33,7 @@ def _pairs(
 ) -> dict[str, str]:
     if not all("=" in text for text in texts):
         raise click.BadParameter("write it as OLD=NEW.")
-    return dict(text.rsplit("=", 1) for text in texts)  # type: ignore[misc]
+    return dict(text.rsplit("=", 1) for text in texts)
 
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the figures as JSON.")

@@ -64,7 +64,8 @@ def command(inputs: tuple[str, ...], dry_run: bool, as_json: bool, **arguments: 
         printing.show(figures, as_json, lambda figures: [*printing.found(figures), *cloud])
     if figures["failed"]:
         click.echo(
-            f"The result is partial: {len(figures['failed'])} scenes failed. Run again to retry them.",
+            f"The result is partial: {len(figures['failed'])} scenes failed. Run again "
+            "to retry them.",
             err=True,
         )
         for path, cause in figures["failed"].items():
@@ -74,5 +75,5 @@ def command(inputs: tuple[str, ...], dry_run: bool, as_json: bool, **arguments: 
 
 def _estimate(figures: printing.Figures) -> Iterable[str]:
     area = "unknown area" if figures["area_km2"] is None else f"{figures['area_km2']:,.1f} km²"
-    yield f"{figures['scenes']:,} scenes, {area} with overlaps and blank ground, {figures['windows']:,} windows."
+    yield f"{figures['scenes']:,} scenes, {area} in all, {figures['windows']:,} windows."
     yield f"About {timedelta(seconds=max(1, round(figures['seconds'])))} on {figures['device']}."

@@ -70,6 +70,6 @@ def command(data: tuple[str, ...], as_json: bool, **arguments: Any) -> None:
 
 
 def _as_text(figures: printing.Figures) -> Iterable[str]:
-    yield f"After {figures['steps']:,} steps in {figures['minutes']:.1f} minutes, on validation ground:"
+    yield f"Validation after {figures['steps']:,} steps in {figures['minutes']:.1f} minutes:"
     yield from printing.accuracy(figures["validation"])
     yield f"Wrote {figures['model']}"

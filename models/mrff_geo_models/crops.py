@@ -35,7 +35,8 @@ class Crop:
     def focus_at(self, x: float, y: float, size: float) -> Focus:
         """The place on the ground that this point of the crop shows."""
         _, ground, back = next(t for t in self.tiles if x < t[0][2] and y < t[0][3])
-        return Focus(ground, *(back @ (x, y, 1)).tolist(), size)
+        x, y = (back @ (x, y, 1)).tolist()
+        return Focus(ground, x, y, size)
 
 
 def draw_crop(grounds: Sequence[Ground], plan: CropPlan, with_masks: bool) -> Crop:
@@ -67,7 +68,7 @@ def _choose_warp(
     """The 2×3 matrix from the ground's pixels to the tile's."""
     native = rng.random() < 0.25  # no interpolation, as sharp as `detect` sees it
     scale = 1.0 if native else np.exp(rng.uniform(np.log(0.56), np.log(1.5)))
-    angle = rng.integers(4) * np.pi / 2
+    angle = int(rng.integers(4)) * np.pi / 2
     if not native:
         # A box turned by any other angle no longer fits its object, unless there is an outline.
         centres = (ground.boxes[:, :2] + ground.boxes[:, 2:]) / 2

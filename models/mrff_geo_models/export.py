@@ -121,7 +121,7 @@ class Export:
             numpy_helper.from_array(np.array(1 / 255, np.float32), "step"),
             numpy_helper.from_array(np.array(0, np.uint8), "black"),
         ]
-        shape = [1, "row", "column", self.bands]
+        shape: list[int | str] = [1, "row", "column", self.bands]
         graph = helper.make_graph(
             [*front, *body.graph.node, *self.decode.graph.node],
             "mrff-yolo",

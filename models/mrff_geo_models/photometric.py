@@ -1,5 +1,7 @@
 """Changes of light, colour and sharpness that other sensors and other days would bring."""
 
+from typing import Any
+
 import cv2
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +13,7 @@ _NOISE = np.random.default_rng(0).standard_normal(1 << 20, dtype=np.float32)
 def vary(pixels: NDArray[np.uint8], rng: np.random.Generator) -> NDArray[np.uint8]:
     """A randomly changed copy of (row, column, band) pixels."""
     bands = pixels.shape[2]
-    image: np.ndarray = pixels
+    image: Any = pixels
     if bands == 3:
         saturation = 0.0 if rng.random() < 0.1 else rng.uniform(0.6, 1.4)
         grey = np.tile([0.299, 0.587, 0.114], (3, 1))

@@ -54,7 +54,8 @@ def resolve_device(device: str) -> str:
         require_torch(f"--device {device}")
     if device.startswith("cuda") and int(device[5:] or 0) >= gpu_count():
         raise DeviceError(
-            f"torch sees no GPU '{device}'; use --device cpu, or install the NVIDIA driver and a CUDA build of torch."
+            f"torch sees no GPU '{device}'; use --device cpu, or install the NVIDIA driver and a "
+            "CUDA build of torch."
         )
     return device
 

@@ -104,7 +104,8 @@ class TorchEngine:
     def _halve_batch(self, count: int, pixels: int) -> None:
         if count == 1:
             raise DeviceError(
-                "One window does not fit in the GPU's memory; lower --tile-size, or use --device cpu."
+                "One window does not fit in the GPU's memory; lower --tile-size, or use "
+                "--device cpu."
             )
         self.batch_pixels = count // 2 * pixels
         self._graphs.clear()

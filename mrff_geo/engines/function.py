@@ -31,7 +31,8 @@ class FunctionEngine:
                 parts += [self._columns(view, *result) for view, result in pairs if len(result[1])]
             except (ValueError, TypeError, IndexError) as error:
                 raise ModelError(
-                    f"{self._model.name} must return (shapes, scores, class numbers) for each window "
+                    f"{self._model.name} must return (shapes, scores, class numbers) for "
+                    "each window "
                     f"({error}); see mrff_geo.custom_model."
                 ) from error
         found = Detections.join(parts)

@@ -48,7 +48,8 @@ def _describe(graph: onnxruntime.InferenceSession, path: Path) -> _Export:
         ) from error
     if task not in ("detect", "obb") or given.type != "tensor(float)":
         raise ModelError(
-            f"{path.name} is a '{task}' model taking {given.type}; export 'detect' or 'obb' in float32."
+            f"{path.name} is a '{task}' model taking {given.type}; export 'detect' or "
+            "'obb' in float32."
         )
     batch = given.shape[0] if isinstance(given.shape[0], int) else 1
     return _Export(classes, (width, height), given.shape[1], batch, task == "obb", bool(selects))

@@ -76,10 +76,10 @@ def _of_size(found: Floats, truth: Floats, low: float, high: float) -> tuple[Boo
 def coco_figures(trial: Trial, outlines: bool = False) -> Figures:
     """COCO's AP, with no cap on the detections in an image."""
     pairs = trial.outline_pairs() if outlines else trial.pairs
-    areas = [
+    found, truth = (
         shapely.area(s.shapes) if outlines else box_area(s.boxes)
         for s in (trial.found, trial.truth)
-    ]
+    )
 
     def by_iou(within: tuple[Bools, Bools] | None) -> list[float | None]:
         return [
@@ -88,8 +88,9 @@ def coco_figures(trial: Trial, outlines: bool = False) -> Figures:
 
     every = by_iou(None)
     sizes = {
-        f"ap_{name}": mean(by_iou(_of_size(*areas, *span))) for name, span in _COCO_SIZES.items()
-    }  # type: ignore[call-arg]
+        f"ap_{name}": mean(by_iou(_of_size(found, truth, *span)))
+        for name, span in _COCO_SIZES.items()
+    }
     return {"ap": mean(every), "ap50": every[0], "ap75": every[5], **sizes}
 
 

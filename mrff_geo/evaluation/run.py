@@ -1,12 +1,14 @@
 """`mrff_geo.evaluate`"""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from ..detections import Detections
 from ..engines.choose import load_engine
 from ..errors import LabelError, OptionError, OutputError
 from ..labels.dataset import Labelling, read_dataset
@@ -83,6 +85,7 @@ def evaluate(
         log.info("Scoring the %s folder.", split)
 
     figures: Figures = {}
+    merged: Callable[[Any], list[Detections]]
     if detections is None:
         keep = keeping(card, single_pass, confidence, classes, merge)
         names, thresholds, rule = [fold(name) for name in card.classes], keep.thresholds, keep.merge
@@ -113,7 +116,7 @@ def evaluate(
             np.full(len(names), confidence or 0.0),
             "stored",
             lambda at: stored,
-        )  # type: ignore[assignment]
+        )
 
     def trial(at: np.ndarray | float) -> Trial:
         at = np.broadcast_to(at, len(names))

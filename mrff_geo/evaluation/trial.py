@@ -126,7 +126,8 @@ class Trial:
         """
         f, t, overlap = pairs or self.pairs
         counted = np.ones(len(self.truth), bool) if counted is None else counted
-        f, t, overlap = (column[overlap >= least - 1e-9] for column in (f, t, overlap))
+        enough = overlap >= least - 1e-9
+        f, t, overlap = f[enough], t[enough], overlap[enough]
         order = np.lexsort((-overlap, ~counted[t], f, -self.found.scores[f]))
         label, taken = [-1] * len(self.found), set()
         for found, truth in zip(f[order].tolist(), t[order].tolist(), strict=True):

@@ -29,7 +29,8 @@ def read_coco(path: Path, content: dict[str, Any], images: Images, notes: Notes)
             )
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         raise LabelError(
-            f"{path} is not whole COCO: it lacks or misuses {error}; check its images, categories and annotations."
+            f"{path} is not whole COCO: it lacks or misuses {error}; check its images, categories "
+            "and annotations."
         ) from error
     return source
 

@@ -45,7 +45,7 @@ class Labelling:
 class Dataset:
     scenes: list[LabelledScene]
     splits: list[str | None]
-    """By scene: train, val or test, if it lies in a folder of that name under one that was passed."""
+    """By scene: train, val or test, if a folder that was passed has it in one so named."""
     formats: list[str]
     notes: Notes
 
@@ -178,7 +178,8 @@ def read_dataset(data: Sequence[PathLike], labelling: Labelling) -> Dataset:
     )
     if not scenes:
         raise LabelError(
-            "No labelled ground is left; check --aoi, and in a result set each reviewed feature's status."
+            "No labelled ground is left; check --aoi, and in a result set each reviewed "
+            "feature's status."
         )
     return Dataset(
         scenes, [splits[image] for image in used], sorted({s.format for s in sources}), notes

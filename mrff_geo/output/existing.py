@@ -10,6 +10,7 @@ from pathlib import Path
 from ..errors import OutputError
 from ..messages import log
 from .geopackage import GeoPackage, quoted
+from .layers import GPKG_VERSION
 from .style import STYLE_NAME
 
 FORMAT_VERSION = 1
@@ -62,10 +63,13 @@ def check(path: Path, layers: list[str], overwrite: bool) -> None:
             ) from error
 
 
-def coverage_crs(path: Path) -> str | None:
+def conventions(path: Path) -> tuple[str, str | None]:
+    """What a result must follow to fit in: the GeoPackage's version, and its coverage's CRS."""
     with suppress(sqlite3.Error), closing(GeoPackage(path, wait=1.0)) as package:
-        return next((package.crs(table) for table in shared_tables(package, "coverage")), None)
-    return None
+        # Version 1.4 has other triggers on a spatial index than those before it.
+        version = "1.4" if package.rows("PRAGMA user_version")[0][0] >= 10400 else GPKG_VERSION
+        return version, next(map(package.crs, shared_tables(package, "coverage")), None)
+    return GPKG_VERSION, None
 
 
 def _numbered(name: str) -> Iterator[str]:
@@ -95,8 +99,9 @@ def add(path: Path, staged: Path, layers: list[str], overwrite: bool) -> None:
             "layer_styles", "layer_styles"
         )
         package.rows(
-            """UPDATE main.layer_styles SET useAsDefault = 0 WHERE f_table_name = ?1 AND styleName = ?2 AND EXISTS
-            (SELECT 1 FROM main.layer_styles WHERE f_table_name = ?1 AND styleName != ?2 AND useAsDefault)""",
+            """UPDATE main.layer_styles SET useAsDefault = 0
+            WHERE f_table_name = ?1 AND styleName = ?2 AND EXISTS (SELECT 1 FROM main.layer_styles
+                WHERE f_table_name = ?1 AND styleName != ?2 AND useAsDefault)""",
             layers[0],
             STYLE_NAME,
         )

@@ -75,7 +75,7 @@ def _rename_onto_free(source: Path, target: Path) -> None:
 def staged(
     target: Path, overwrite: bool, publish: Callable[[Path], None] | None = None
 ) -> Iterator[Path]:
-    """A plain path to write to. If the file cannot then be put at `target`, it is kept elsewhere."""
+    """A plain path to write to. A file that cannot then be put at `target` is kept elsewhere."""
     from pyogrio.errors import DataLayerError, DataSourceError
 
     folder, keep = None, False
@@ -85,7 +85,8 @@ def staged(
             yield (made := folder / f"result{target.suffix.lower()}")
         except (OSError, DataSourceError, DataLayerError) as error:
             raise OutputError(
-                f"Cannot write the result in the temporary folder ({str(error)[:120]}); make room and "
+                f"Cannot write the result in the temporary folder ({str(error)[:120]}); "
+                "make room and "
                 "run the same command, which reuses any finished search."
             ) from error
         try:
@@ -100,7 +101,8 @@ def staged(
                 kept, keep = made, True
             cause = str(getattr(error, "strerror", None) or error).partition(";")[0]
             raise OutputError(
-                f"Cannot write {target} ({cause}), so it is unchanged; the result is kept in {kept}."
+                f"Cannot write {target} ({cause}), so it is unchanged; the result is "
+                f"kept in {kept}."
             ) from error
     finally:
         if folder and not keep:

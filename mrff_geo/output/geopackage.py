@@ -8,6 +8,9 @@ from pathlib import Path
 from typing import Any
 
 import shapely
+from pyproj.exceptions import CRSError
+
+from .. import crs as systems
 
 _ABOUT_TABLES = (
     "gpkg_extensions",
@@ -30,6 +33,16 @@ def _bounds(blob: bytes) -> tuple[float, ...]:
 
 def _with_srs(blob: bytes | None, srs_id: int) -> bytes | None:
     return blob and blob[:4] + struct.pack("<i" if blob[3] & 1 else ">i", srs_id) + blob[8:]
+
+
+def _same_system(a: tuple, b: tuple) -> bool:
+    """Of two (srs_id, organization, its code, definition) rows."""
+    if "EPSG" in (a[1], b[1]) or "undefined" in (a[3], b[3]):
+        return a[1:3] == b[1:3]
+    try:
+        return systems.same(a[3], b[3])
+    except CRSError:
+        return False
 
 
 class GeoPackage:
@@ -64,8 +77,9 @@ class GeoPackage:
         """The geometry column and its srs_id."""
         if not self.columns("gpkg_geometry_columns", schema):
             return None
-        sql = f"SELECT column_name, srs_id FROM {schema}.gpkg_geometry_columns WHERE table_name LIKE ? ESCAPE '!'"
-        return next(iter(self.rows(sql, table.replace("_", "!_"))), None)
+        sql = f"""SELECT column_name, srs_id FROM {schema}.gpkg_geometry_columns
+            WHERE lower(table_name) = lower(?)"""
+        return next(iter(self.rows(sql, table)), None)
 
     def crs(self, table: str) -> str | None:
         geometry = self._geometry(table)
@@ -87,16 +101,12 @@ class GeoPackage:
         """The id that a staged table's CRS has in the user's file, where it is added if need be."""
         if (geometry := self._geometry(staged, "staged")) is None:
             return None
-        known = self.rows(
-            """SELECT m.srs_id FROM main.gpkg_spatial_ref_sys m, staged.gpkg_spatial_ref_sys s
-            WHERE s.srs_id = ? AND (m.definition = s.definition AND s.definition != 'undefined'
-                OR upper(m.organization) = upper(s.organization)
-                AND m.organization_coordsys_id = s.organization_coordsys_id
-                AND (upper(s.organization) = 'EPSG' OR s.srs_id <= 0))""",
-            geometry[1],
-        )
-        if known:
-            return known[0][0]
+        sql = """SELECT srs_id, upper(organization), organization_coordsys_id, definition
+            FROM {}.gpkg_spatial_ref_sys"""
+        (wanted,) = self.rows(sql.format("staged") + " WHERE srs_id = ?", geometry[1])
+        for known in self.rows(sql.format("main")):
+            if _same_system(known, wanted):
+                return known[0]
         taken = {number for (number,) in self.rows("SELECT srs_id FROM main.gpkg_spatial_ref_sys")}
         srs_id = max(100_000, *taken) + 1 if geometry[1] in taken else geometry[1]
         changes: dict[str, object] = {"srs_id": srs_id}
@@ -150,7 +160,7 @@ class GeoPackage:
         )
 
     def create(self, table: str, staged: str) -> None:
-        """Copy a staged table whole, under this name. Its triggers come last, so that none fires."""
+        """Copy a staged table whole, under this name. Triggers come last, so that none fires."""
         index, srs_id = f"rtree_{staged}_geom", self._srs_for(staged)
         changes: dict[str, object] = {"table_name": table, "identifier": table}
         if self.rows("SELECT 1 FROM main.gpkg_contents WHERE identifier = ?", table):
@@ -168,7 +178,8 @@ class GeoPackage:
         self.append(table, staged)
         if self.columns(index, "staged"):
             self.db.execute(
-                f"INSERT INTO main.{quoted(f'rtree_{table}_geom')} SELECT * FROM staged.{quoted(index)}"
+                f"INSERT INTO main.{quoted(f'rtree_{table}_geom')} SELECT * FROM "
+                f"staged.{quoted(index)}"
             )
         for (statement,) in self.rows(sql, "trigger", staged, index):
             self.db.execute(statement.replace(staged, table))
@@ -184,7 +195,8 @@ class GeoPackage:
         geometry = self._geometry(table)
         # The new way of renaming checks every view in the file, and the user's may need GDAL.
         self.db.execute("PRAGMA legacy_alter_table = ON")
-        sql = "SELECT name, sql FROM main.sqlite_master WHERE type = 'trigger' AND lower(tbl_name) = lower(?)"
+        sql = """SELECT name, sql FROM main.sqlite_master
+            WHERE type = 'trigger' AND lower(tbl_name) = lower(?)"""
         triggers = self.rows(sql, table)
         for trigger, _ in triggers:
             self.db.execute(f"DROP TRIGGER main.{quoted(trigger)}")

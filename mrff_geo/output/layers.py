@@ -8,6 +8,7 @@ import numpy as np
 import shapely
 
 _DRIVERS = {".gpkg": "GPKG", ".geojson": "GeoJSON", ".fgb": "FlatGeobuf", ".shp": "ESRI Shapefile"}
+GPKG_VERSION = "1.2"  # ArcMap does not list 1.4
 _LEAST_WIDTH = 16
 _WIDEST = 1000
 
@@ -18,6 +19,7 @@ def write_layer(
     frame: Any,
     geometry_type: str | None = "MultiPolygon",
     sized: bool = True,
+    version: str = GPKG_VERSION,
 ) -> None:
     """Add a layer to a file of ours. `geometry_type` is None for a plain table.
 
@@ -41,7 +43,7 @@ def write_layer(
             crs=frame.crs.to_wkt() if geometry_type and frame.crs else None,
             promote_to_multi=geometry_type == "MultiPolygon",
             encoding="UTF-8",
-            dataset_options={"VERSION": "1.2"} if driver == "GPKG" else None,
+            dataset_options={"VERSION": version} if driver == "GPKG" else None,
             layer_options={"RFC7946": "YES", "COORDINATE_PRECISION": "9"}
             if driver == "GeoJSON"
             else None,

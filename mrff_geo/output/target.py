@@ -57,12 +57,14 @@ class Target:
         _check_layer_name(self.layer)
         if self.suffix not in SUFFIXES:
             raise OutputError(
-                f"Cannot tell a format from {self.path.name}; end it in one of {', '.join(SUFFIXES)}."
+                f"Cannot tell a format from {self.path.name}; end it in one of "
+                f"{', '.join(SUFFIXES)}."
             )
         if self.suffix != ".gpkg":
             if self.with_zones:
                 raise OutputError(
-                    "--zones adds a layer, which only a GeoPackage can hold; end the output in .gpkg."
+                    "--zones adds a layer, which only a GeoPackage can hold; end the "
+                    "output in .gpkg."
                 )
             check_free(self.path, self.overwrite, [*self.scenes, *self.vectors], self.suffix)
             return
@@ -72,7 +74,8 @@ class Target:
         for ending in ("-wal", "-journal"):
             if (left := Path(f"{self.path}{ending}")).exists() and not self.path.exists():
                 raise OutputError(
-                    f"{left.name} is left from a file of that name and would corrupt a new one; close "
+                    f"{left.name} is left from a file of that name and would corrupt a "
+                    "new one; close "
                     "the program that has it open and delete it, or choose another name."
                 )
 
@@ -100,7 +103,8 @@ class Target:
             if self.suffix == ".csv":
                 write_csv(path, detections)
                 return
-            write_layer(path, self.layer, detections, kind)
+            version, coverage_crs = existing.conventions(self.path)
+            write_layer(path, self.layer, detections, kind, version=version)
             if self.suffix != ".gpkg":
                 return
             if zones is not None:
@@ -108,7 +112,7 @@ class Target:
             write_layer(
                 path,
                 "coverage",
-                self._beside_earlier(coverage).assign(layer=self.layer),
+                _converted(coverage, coverage_crs).assign(layer=self.layer),
                 sized=False,
             )
             run = {
@@ -121,32 +125,6 @@ class Target:
             write_layer(path, "runs", pandas.DataFrame([run]), None, sized=False)
             style = style_row(self.layer, classes, points=kind == "Point")
             write_layer(path, "layer_styles", pandas.DataFrame([style]), None, sized=False)
-
-    def _beside_earlier(self, coverage: "GeoDataFrame") -> "GeoDataFrame":
-        """The coverage in the CRS of the file's own `coverage`, if it can be drawn truly there."""
-        own, other = (
-            vectors.crs_of(coverage),
-            existing.coverage_crs(self.path) if self.path.exists() else None,
-        )
-        if (
-            not own
-            or not other
-            or not len(coverage)
-            or systems.same(own, other)
-            or not systems.convertible(own, other)
-        ):
-            return coverage
-        dense = coverage.set_geometry(
-            coverage.segmentize(shapely.length(np.asarray(coverage.geometry)) / 64)
-        )
-        moved = dense.to_crs(other)
-        there_and_back = moved.to_crs(own).get_coordinates() - dense.get_coordinates()
-        return (
-            moved
-            if np.abs(there_and_back.to_numpy()).max() < 1e-6 * np.ptp(dense.total_bounds[::2])
-            and moved.is_valid.all()
-            else coverage
-        )
 
     def _publish(self, made: Path) -> None:
         if not self.path.exists():
@@ -168,6 +146,21 @@ def _check_layer_name(name: str) -> None:
         plain = f"my_{plain}"[:_LONGEST_NAME]
     if plain != name.rstrip("_"):
         raise OutputError(
-            f"The layer name '{name}' is reserved, or would not open in ArcMap, which takes a letter "
+            f"The layer name '{name}' is reserved, or would not open in ArcMap, which "
+            "takes a letter "
             f"and then letters, digits and _; use --layer {plain}."
         )
+
+
+def _converted(coverage: "GeoDataFrame", crs: str | None) -> "GeoDataFrame":
+    """The coverage in the CRS of an earlier run's, if it can be drawn truly there."""
+    own = vectors.crs_of(coverage)
+    if not len(coverage) or systems.same(own, crs) or not systems.convertible(own, crs):
+        return coverage
+    lengths = shapely.length(np.asarray(coverage.geometry))
+    dense = coverage.set_geometry(coverage.segmentize(lengths / 64))
+    moved = dense.to_crs(crs)
+    drift = (moved.to_crs(own).get_coordinates() - dense.get_coordinates()).to_numpy()
+    return (
+        moved if np.abs(drift).max() < 1e-6 * lengths.max() and moved.is_valid.all() else coverage
+    )

@@ -137,8 +137,8 @@ def _paste(
     target = to_picture(convert(header.placement.to_map(corners)))
     scene = imagery.open(name, min(1.0, shapely.Polygon(target).length / header.frame.length))
     matrix = cv2.getPerspectiveTransform(
-        np.float32(scene.from_file(corners) - 0.5), np.float32(target - 0.5)
-    )  # type: ignore[arg-type]
+        *(np.array([scene.from_file(corners), target]) - 0.5).astype(np.float32)
+    )
     # Only the part that shows is read, which matters when a small area of a mosaic was searched.
     view = np.array([[[0, 0], image.shape[1::-1], [0, image.shape[0]], [image.shape[1], 0]]], float)
     shown = cv2.perspectiveTransform(view, np.linalg.inv(matrix))[0].clip(

@@ -1,1 +1,1 @@
-"""The one scene reader: what a raster holds, where it lies, and its pixels as a model wants them."""
+"""The one scene reader: what a raster holds, where it lies, and its pixels for a model."""

@@ -107,7 +107,8 @@ def _box(parts: Sequence[Any]) -> Area:
         x1 += 360
     if not (x0 < x1 and y0 < y1 and np.isfinite([x0, y0, x1, y1]).all()):
         raise OptionError(
-            f"{','.join(map(str, parts))} is not a box; give west,south,east,north, and a CRS after "
+            f"{','.join(map(str, parts))} is not a box; give west,south,east,north, and "
+            "a CRS after "
             "them if you like, as in 18.6,54.3,18.8,54.4,EPSG:4326."
         )
     box = shapely.box(x0, y0, x1, y1)

@@ -67,6 +67,7 @@ def choose_bands(
     if len(order) < count:
         raise OptionError(
             f"{name} has {len(order)} bands of imagery and the model takes {count} "
-            f"({', '.join(inputs.bands)}); use another scene, or a model trained with fewer --bands."
+            f"({', '.join(inputs.bands)}); use another scene, or a model trained with "
+            "fewer --bands."
         )
     return tuple(order[:count])

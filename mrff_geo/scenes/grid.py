@@ -33,6 +33,11 @@ class Grid:
         """File pixels to one working pixel along the file's x and y. Negative where flipped."""
         return self.to_file.a + self.to_file.b, self.to_file.d + self.to_file.e
 
+    @property
+    def file_pixels(self) -> float:
+        """The area of one working pixel, in the file's."""
+        return abs(self.to_file.determinant)
+
 
 def working_resolution(name: str, resolution: float, inputs: Inputs) -> float:
     if inputs.resolution is None:
@@ -41,7 +46,8 @@ def working_resolution(name: str, resolution: float, inputs: Inputs) -> float:
     if resolution > coarsest * _MOST_ENLARGED:
         trained = f"{finest:.3g}" + (f" to {coarsest:.3g}" if coarsest > finest else "")
         raise OptionError(
-            f"{name} has {resolution:.4g} m pixels, too coarse for a model trained at {trained} m; use "
+            f"{name} has {resolution:.4g} m pixels, too coarse for a model trained at "
+            f"{trained} m; use "
             "finer imagery or another model, or give --resolution if the file is wrong."
         )
     if finest / _TOLERANCE <= resolution <= coarsest * _TOLERANCE:

@@ -162,7 +162,8 @@ def _check(name: str, dataset: Dataset) -> None:
     if max(dataset.shape) > MOST_SIDE or dataset.width * dataset.height > MOST_PIXELS:
         raise SceneError(
             f"{name} claims {dataset.width:,} × {dataset.height:,} pixels, past the limit of "
-            f"{MOST_SIDE:,} a side and {MOST_PIXELS:.0e} in all; check the file, or survey it in parts."
+            f"{MOST_SIDE:,} a side and {MOST_PIXELS:.0e} in all; check the file, or survey "
+            "it in parts."
         )
     rows, columns = dataset.block_shapes[0]
     if rows * columns * dataset.count * np.dtype(dataset.dtypes[0]).itemsize > _MOST_BLOCK_BYTES:

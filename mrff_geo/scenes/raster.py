@@ -17,7 +17,7 @@ from ..paths import file_name, is_remote, redact
 Dataset = Any
 
 _SETTINGS = {
-    "GDAL_CACHEMAX": 64 * 2**20,
+    "GDAL_CACHEMAX": 40 * 2**20,
     "GDAL_HTTP_MAX_RETRY": "6",
     "GDAL_HTTP_RETRY_DELAY": "0.3",
     "GDAL_HTTP_RETRY_CODES": "408,429,500,502,503,504",

@@ -14,7 +14,7 @@ from . import vrt
 from .raster import gdal, open_raster
 from .scene import Scene
 
-_CHUNK_BYTES = 16 * 2**20
+_CHUNK_BYTES = 4 * 2**20
 
 
 class Rect(NamedTuple):
@@ -76,7 +76,7 @@ class SceneReader:
         row_bytes = (
             shape[1] * len(self.scene.header.roles) * np.dtype(self.scene.header.dtype).itemsize
         )
-        step = max(1, int(_CHUNK_BYTES / row_bytes / max(1, abs(np.prod(self.scene.grid.steps)))))
+        step = max(1, int(_CHUNK_BYTES / row_bytes / max(1, self.scene.grid.file_pixels)))
         with gdal(self.scene.header.path):
             for top in range(y, rect.y1, step):
                 chunk = rect._replace(y0=top, y1=min(top + step, rect.y1))
@@ -120,7 +120,7 @@ class SceneReader:
 
 def _has_black_patch(planes: NDArray) -> bool:
     """A quick look that passes over the lone black pixels of a shadow."""
-    black = ~planes[:, ::4, ::4].any(0)
+    black = np.logical_and.reduce(planes[:, ::4, ::4] == 0)
     return bool(
         (black[:, 1:] & black[:, :-1]).any() or (black[1:] & black[:-1]).any() or black.all()
     )

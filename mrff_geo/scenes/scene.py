@@ -18,10 +18,11 @@ from .bands import choose_bands
 from .grid import Grid, choose_grid
 from .header import Header
 from .raster import Dataset, gdal, open_raster
-from .stretch import Stretch, fit_stretch
+from .stretch import Stretch, fit_stretch, textured_cells
 from .validity import Validity, is_transparency, read_validity
 
 _PATCH, _PATCHES_A_SIDE = 128, 10
+_ENOUGH_CELLS = 1000
 
 
 @dataclass(frozen=True)
@@ -124,15 +125,18 @@ def settle_alpha(header: Header, bounds: Sequence[float] | None = None) -> Heade
 def _sample(
     dataset: Dataset, bands: Sequence[int], validity: Validity, bounds: Sequence[float]
 ) -> list[NDArray[np.float32]]:
-    for a_side in (_PATCHES_A_SIDE, 4 * _PATCHES_A_SIDE):  # the second for a sliver of imagery
-        patches = []
+    for a_side in (_PATCHES_A_SIDE, 3 * _PATCHES_A_SIDE):  # the second if there is little land
+        patches: list[NDArray[np.float32]] = []
         for window in _patches(bounds, a_side):
             planes = dataset.read(list(bands), window=window)
             valid = validity.read(dataset, planes, window)
             valid = planes.any(0) & (True if valid is None else valid)
             if valid.any() or not patches:
                 patches.append(np.where(valid, planes, np.nan).astype(np.float32))
-        if len(patches) > 8 or max(bounds[2] - bounds[0], bounds[3] - bounds[1]) <= a_side * _PATCH:
+        if (
+            len(textured_cells(patches)) > _ENOUGH_CELLS
+            or max(bounds[2] - bounds[0], bounds[3] - bounds[1]) <= a_side * _PATCH
+        ):
             break
     return patches
 

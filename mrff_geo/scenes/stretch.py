@@ -1,4 +1,4 @@
-"""From a sensor's numbers to 8 bits: one linear stretch a scene, the same for training and search."""
+"""From a sensor's numbers to 8 bits: one linear stretch a scene, for training and search alike."""
 
 from dataclasses import dataclass
 
@@ -26,7 +26,7 @@ class Stretch:
                 )
             gain = 255 / (high - low)
             result.append(cv2.addWeighted(plane, gain, plane, 0, -low * gain, dtype=cv2.CV_8U))
-        return result  # type: ignore[return-value]
+        return result
 
 
 def fit_stretch(patches: list[NDArray[np.float32]], scales: list[float]) -> Stretch:
@@ -39,7 +39,13 @@ def fit_stretch(patches: list[NDArray[np.float32]], scales: list[float]) -> Stre
     if step := _step_of_bytes(values):
         low, high = np.zeros(bands), np.full(bands, 255 * step)
     else:
-        low, high = _textured_range(patches) or np.percentile(values, [0.5, 99.5], axis=1)
+        cells = textured_cells(patches)
+        low, high = np.percentile(values, [0.5, 99.5], axis=1)
+        if len(cells):
+            low, high = (
+                np.percentile(cells.min((2, 3)), 3, axis=0),
+                np.percentile(cells.max((2, 3)), 94, axis=0),
+            )
         low, high = low - 0.08 * (high - low), high + 0.08 * (high - low)
     high = np.where(high > low, high, low + np.maximum(1, np.abs(low)))
     upside_down = np.array(scales) < 0
@@ -58,8 +64,8 @@ def _step_of_bytes(values: NDArray[np.float32]) -> float | None:
     return step if on_steps and 100 < top <= 255 else None
 
 
-def _textured_range(patches: list[NDArray[np.float32]]) -> tuple[NDArray, NDArray] | None:
-    """The dark and bright ends of the ground that has detail. Sea and cloud have next to none."""
+def textured_cells(patches: list[NDArray[np.float32]]) -> NDArray[np.float32]:
+    """(cell, band, row, column): the ground that has detail. Sea and cloud have next to none."""
     parts = []
     for patch in patches:
         bands, rows, columns = patch.shape[0], patch.shape[1] // _CELL, patch.shape[2] // _CELL
@@ -70,9 +76,11 @@ def _textured_range(patches: list[NDArray[np.float32]]) -> tuple[NDArray, NDArra
     cells = np.concatenate(parts)
     cells = cells[np.isfinite(cells).all((1, 2, 3))]
     if len(cells) < 16:
-        return None
+        return cells[:0]
     grey = cells.mean(1)
-    # A median, so that the one strong edge of a cloud or a coast does not count as detail.
-    detail = np.median(np.abs(grey[:, 3:, 3:] - grey[:, :-3, :-3]), axis=(1, 2))
-    cells = cells[detail >= _TEXTURED * np.percentile(detail, 98)]
-    return np.percentile(cells.min((2, 3)), 3, axis=0), np.percentile(cells.max((2, 3)), 94, axis=0)
+    # The least of each quarter's median, so that the edge of a cloud or a coast is not detail.
+    changes = np.abs(grey[:, 2:, 2:] - grey[:, :-2, :-2]).reshape(
+        len(cells), 2, -1, 2, _CELL // 2 - 1
+    )
+    detail = np.median(changes, axis=(2, 4)).min((1, 2))
+    return cells[detail >= _TEXTURED * np.percentile(detail, 98)]

@@ -70,7 +70,8 @@ def connected(scheduler: Any, workers: int | None) -> Iterator[Any]:
         )
     if not importlib.util.find_spec("distributed"):
         raise DeviceError(
-            'A cluster needs Dask; install it with `pip install ".[dask]"` in mrff-geo\'s source folder.'
+            'A cluster needs Dask; install it with `pip install ".[dask]"` in mrff-geo\'s '
+            "source folder."
         )
     from distributed import Client
 
@@ -128,7 +129,8 @@ def cluster_runner(client: Any, model: Model, device: str) -> tuple[Runner, str]
     name = client.submit(_engine_name, *shared).result()
 
     def run(blocks: Iterable[Block]) -> Iterator[Outcome]:
-        blocks, flying, done = iter(blocks), {}, as_completed(loop=client.loop)
+        blocks, done = iter(blocks), as_completed(loop=client.loop)
+        flying: dict[Any, Block] = {}
         try:
             while True:
                 room = _BLOCKS_A_THREAD * max(1, sum(client.nthreads().values())) - len(flying)
@@ -157,7 +159,8 @@ def cluster_runner(client: Any, model: Model, device: str) -> tuple[Runner, str]
             return future.result()
         except KilledWorker:
             return SceneError(
-                f"Workers kept dying on {block.scene.header.name}; check the file, and their memory."
+                f"Workers kept dying on {block.scene.header.name}; check the file, and "
+                "their memory."
             )
 
     return run, f"{name}, on Dask workers"

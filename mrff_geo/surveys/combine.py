@@ -56,8 +56,10 @@ def combine(
     rectangles = np.where(alone, objects.rectangles[leaders], box_shapes(merged.boxes))
 
     cut, tree = merged.cut.copy(), shapely.STRtree(ground)
-    for row in np.flatnonzero(cut & ~alone):  # is it whole, now that its pieces are joined?
-        around = shapely.buffer(merged.shapes[row], 2 * gap)
+    arounds = shapely.buffer(merged[cut].shapes, 2 * gap)
+    between = np.bincount(tree.query(arounds)[0], minlength=len(arounds)) > 1
+    # The edge of one scene is no edge where another scene goes on.
+    for row, around in zip(np.flatnonzero(cut)[between], arounds[between], strict=True):
         near = shapely.intersection(ground[tree.query(around)], around.buffer(gap))
         cut[row] = not shapely.union_all(shapely.buffer(near, gap)).covers(around)
     merged = replace(

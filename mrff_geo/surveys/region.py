@@ -13,7 +13,7 @@ _UTM_SPAN = 12  # degrees of longitude over which one zone's scale stays within 
 
 
 def choose_crs(headers: Sequence[Header], asked: str | None) -> tuple[str | None, float]:
-    """The CRS, and the x of one scene's centre in it, which keeps longitudes on one side of 180°."""
+    """The CRS, and the x of one scene's centre in it, which keeps longitudes together at 180°."""
     first = crs = headers[0].placement.crs
     if asked is not None:
         try:
@@ -38,7 +38,8 @@ def _check(headers: Sequence[Header], crs: str | None) -> None:
             not systems.convertible(own, crs) or header.footprint(crs) is None
         ):
             raise OptionError(
-                f"{header.name} cannot be placed in the survey's CRS; give another --crs, or survey it apart."
+                f"{header.name} cannot be placed in the survey's CRS; give another --crs, or "
+                "survey it apart."
             )
 
 

@@ -166,7 +166,7 @@ def estimate_survey(
     asset: str | None = None,
     device: str = "auto",
 ) -> dict[str, Any]:
-    """What `survey` would take on this machine, from the scenes' headers and a few trial windows."""
+    """What `survey` would take on this machine, from the headers and a few trial windows."""
     loaded, cutting = load_model(model), Cutting(tile_size, stride, single_pass)
     inventory = take_inventory(inputs, asset, height, dem)
     scenes = _open(

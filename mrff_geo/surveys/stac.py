@@ -20,7 +20,8 @@ def read_stac(source: str, asset: str | None) -> Iterator[Entry]:
     except Exception as error:  # pystac raises plain Exceptions for a failed request
         raise OptionError(
             redact(
-                f"Cannot read {source} as a STAC item or item collection ({str(error)[:120]} ); check it."
+                f"Cannot read {source} as a STAC item or item collection ({str(error)[:120]} "
+                "); check it."
             )
         ) from None
     for item in items:
@@ -39,7 +40,10 @@ def read_stac(source: str, asset: str | None) -> Iterator[Entry]:
             else None
         )
         yield Entry(
-            hrefs[keys[0]], name=item.id, acquired=when and when.date().isoformat(), colours=colours
+            hrefs[keys[0]],
+            name=item.id,
+            acquired=when.date().isoformat() if when else None,
+            colours=colours,
         )
 
 
@@ -62,7 +66,8 @@ def _choose_assets(item: pystac.Item, asked: str | None) -> list[str]:
         ]
     if len(keys) not in (1, 3) or not set(keys) <= set(item.assets):
         raise OptionError(
-            f"The STAC item {item.id} has no asset {asked or 'visual, nor red, green and blue'}; give "
+            f"The STAC item {item.id} has no asset "
+            f"{asked or 'visual, nor red, green and blue'}; give "
             f"--asset with one of {', '.join(item.assets)}."
         )
     return keys

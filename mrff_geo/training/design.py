@@ -44,7 +44,8 @@ def with_mask_head(design: Architecture, asked: str | None, outlined: bool) -> A
         raise OptionError(f"--mask-head {asked} is unknown; use {', '.join(MASK_HEADS)} or none.")
     if asked in MASK_HEADS and not outlined:
         raise OptionError(
-            "A mask head needs outlines, and these labels are boxes or points; leave out --mask-head."
+            "A mask head needs outlines, and these labels are boxes or points; leave out "
+            "--mask-head."
         )
     head = asked or design.mask_head or DEFAULT_MASK_HEAD
     return replace(design, mask_head=head if outlined and asked != "none" else None)  # type: ignore[arg-type]

@@ -21,7 +21,8 @@ class ModelFolder:
             raise TrainingError(f"{path} holds no unfinished run; leave out --resume.")
         if self.checkpoint.exists() and not (resume or overwrite):
             raise OutputError(
-                f"{path} holds an unfinished run; go on with --resume, or start again with --overwrite."
+                f"{path} holds an unfinished run; go on with --resume, or start again with "
+                "--overwrite."
             )
         if path.is_file() or (
             path.is_dir()
@@ -41,7 +42,8 @@ class ModelFolder:
         note, scratch = self._unfinished / "plan.json", self._unfinished / "scratch"
         if self.resume and note.read_text("utf-8") != json.dumps(plan):
             raise TrainingError(
-                f"The run in {self.path} had other labels or options; give the same, or use --overwrite."
+                f"The run in {self.path} had other labels or options; give the same, or use "
+                "--overwrite."
             )
         try:
             shutil.rmtree(scratch if self.resume else self._unfinished, ignore_errors=True)

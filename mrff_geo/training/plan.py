@@ -31,7 +31,8 @@ def choose_classes(scenes: Sequence[LabelledScene], asked: Sequence[str]) -> tup
         raise LabelError(f"No label is of the class {missing[0]}; choose from {', '.join(counts)}.")
     if len(classes) > MOST_CLASSES:
         raise LabelError(
-            f"The labels have {len(classes):,} classes, past the limit of {MOST_CLASSES}; check --class-field."
+            f"The labels have {len(classes):,} classes, past the limit of {MOST_CLASSES}; check "
+            "--class-field."
         )
     return classes
 

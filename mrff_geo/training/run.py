@@ -120,8 +120,8 @@ def train(
         design, mask_head or settings.mask_head, any(s.kind == "outline" for s in scenes)
     )
     card = plan.describe_model(
-        Card(names, {}, {}, inputs), design, training, settings, parent and parent.card
-    )  # type: ignore[arg-type]
+        Card(names, {}, {}, inputs), design, training, settings, parent.card if parent else None
+    )
     budget = 60 * (minutes or 10)
     rate = (
         _RATE_FOR_KNOWN_CLASSES
@@ -162,15 +162,18 @@ def _parent(model: ModelLike, from_scratch: bool, asked: Any) -> Model | None:
     parent = load_model(model)
     if parent.card.architecture is None:
         raise ModelError(
-            f"{parent.name} is not a model of mrff-geo's, so it cannot be fine-tuned; leave out --model."
+            f"{parent.name} is not a model of mrff-geo's, so it cannot be fine-tuned; leave "
+            "out --model."
         )
     if asked not in (None, replace(parent.card.architecture, mask_head=None)):
         if model is not None:
             raise OptionError(
-                f"{parent.name} is another network than the options ask for; leave out one or the other."
+                f"{parent.name} is another network than the options ask for; leave out one "
+                "or the other."
             )
         log.info(
-            "The bundled model is another network than the options ask for, so this one starts from scratch."
+            "The bundled model is another network than the options ask for, so this one starts "
+            "from scratch."
         )
         return None
     log.info("Fine-tuning %s.", parent.name)

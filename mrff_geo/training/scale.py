@@ -55,7 +55,8 @@ def choose_scale(scenes: Sequence[LabelledScene], inputs: Inputs, asked: float |
     if asked is not None:
         if not known or not 0 < asked < 1e6:
             raise OptionError(
-                "--train-resolution needs metres above 0, and scenes of known pixel size; give --resolution."
+                "--train-resolution needs metres above 0, and scenes of known pixel size; give "
+                "--resolution."
             )
         return replace(inputs, resolution=(asked, asked))
     if not known:

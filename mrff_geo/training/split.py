@@ -49,7 +49,7 @@ def _places(scenes: Sequence[LabelledScene]) -> Ints:
 
 
 def split_by_ground(pairs: Sequence[Pair], seed: int) -> tuple[list[Pair], list[Pair]]:
-    """Training and validation. Whole places are held out if there are enough; else a strip of each."""
+    """Training and validation. Whole places are held out, or of a few places a strip each."""
     places = _places([labelled for labelled, _ in pairs])
     counts = np.bincount(places, [labelled.objects.sum() for labelled, _ in pairs])
     if np.count_nonzero(counts) < _ENOUGH_PLACES:
@@ -113,7 +113,7 @@ def _cut(pairs: Sequence[Pair]) -> tuple[list[Pair], list[Pair]]:
 
 def limited(pairs: Sequence[Pair], pixels: float) -> list[Pair]:
     """An even sample of the ground, of about this many working pixels, to keep validation quick."""
-    sizes = [labelled.ground.area / abs(np.prod(scene.grid.steps)) for labelled, scene in pairs]
+    sizes = [labelled.ground.area / scene.grid.file_pixels for labelled, scene in pairs]
     if sum(sizes) <= pixels:
         return list(pairs)
     most = max(pixels / len(pairs), 1200**2)
@@ -128,7 +128,7 @@ def limited(pairs: Sequence[Pair], pixels: float) -> list[Pair]:
                 if len(centres)
                 else labelled.ground.point_on_surface()
             )
-            reach = np.sqrt(most * abs(np.prod(scene.grid.steps))) / 2
+            reach = np.sqrt(most * scene.grid.file_pixels) / 2
             labelled = replace(
                 labelled,
                 ground=labelled.ground.intersection(centre.buffer(reach, cap_style="square")),

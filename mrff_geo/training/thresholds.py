@@ -9,7 +9,7 @@ from ..settings import LOWEST_CONFIDENCE
 
 _UNKNOWN = 0.4
 _BACKGROUND_WEIGHT = 3
-"""Real scenes are mostly ground with none of the class, so a false alarm there counts this often."""
+"""Real scenes mostly hold none of the class, so a false alarm there counts this often."""
 _AS_GOOD = 0.99
 
 
@@ -30,7 +30,7 @@ def _merits(trial: Trial, levels: Floats) -> Floats:
 
 
 def choose_thresholds(predictions: Predictions) -> dict[str, float]:
-    """The middle of the range that does about as well as the best, which is steadier than the best."""
+    """The middle of the range that does about as well as the best: it is steadier than the best."""
     if predictions.card.merge == "dissolve":
         levels = np.arange(0.1, 0.85, 0.1)
         merits = np.concatenate(

@@ -1,0 +1,227 @@
+import json
+import shutil
+from dataclasses import replace
+
+import geopandas
+import numpy as np
+import pytest
+import shapely
+import torch
+from helpers import BOXES, PLACE, UTM, f1, on_map, painted, run, save
+
+import mrff_geo
+from mrff_geo.errors import OutputError, TrainingError
+from mrff_geo.evaluation.predict import open_labelled
+from mrff_geo.labels.dataset import Labelling, read_dataset
+from mrff_geo.training.prepare import prepare
+from mrff_geo.training.scale import choose_scale
+from mrff_geo.training.split import split_by_ground
+from mrff_geo_models.anchors import fit_anchors
+from mrff_geo_models.architecture import SIZES
+from mrff_geo_models.card import Inputs
+from mrff_geo_models.crops import CELL, draw_crop
+from mrff_geo_models.loop import Trainer
+from mrff_geo_models.network import Network
+from mrff_geo_models.sampler import Sampler
+from mrff_geo_models.schedule import Schedule
+
+
+def labelled(folder, shapes, pixels=None, fields=None, **options):
+    save(folder / "a.tif", painted(shapes) if pixels is None else pixels)
+    geopandas.GeoDataFrame(fields or {}, geometry=on_map(shapes), crs=UTM).to_file(
+        folder / "thing.gpkg"
+    )
+    return [
+        open_labelled(scene, Inputs(), None)
+        for scene in read_dataset([folder], Labelling(**options)).scenes
+    ]
+
+
+@pytest.fixture(autouse=True)
+def plain_colours(request, monkeypatch):
+    if "crops" in request.node.name:
+        monkeypatch.setattr("mrff_geo_models.crops.vary", lambda pixels, rng: pixels)
+
+
+def crops_of(grounds, count=60):
+    sampler = Sampler(grounds, np.random.default_rng(0))
+    return [draw_crop(grounds, sampler.plan(192, 0.5), True) for _ in range(count)]
+
+
+def test_crops_carry_their_labels_through_any_warp(tmp_path):
+    ships = [shapely.affinity.rotate(box, 30) for box in BOXES[:4]]
+    grounds, seen = prepare(labelled(tmp_path, ships, complete=True), ["thing"], tmp_path), 0
+    for crop in (crop for crop in crops_of(grounds) if len(crop.tiles) == len(crop.boxes) == 1):
+        rows, columns = np.nonzero(crop.pixels[..., 0] > 170)
+        assert crop.boxes[0] == pytest.approx(
+            [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1], abs=2.5
+        )
+        box, mask = crop.masks[0]
+        if crop.boxes[0].min() > 0 and crop.boxes[0].max() < 192:
+            assert mask.mean() / 255 * 1.44 * np.prod(box[2:] - box[:2]) == pytest.approx(
+                len(rows), rel=0.08
+            )
+            seen += 1
+    assert seen > 5
+
+
+def test_crops_never_teach_an_unknown_object_as_background(tmp_path):
+    fields = {"status": ["confirmed", None, "confirmed", None, None], "confidence": 0.9}
+    pixels = painted([*BOXES, shapely.box(680, 300, 760, 700)])
+    pairs = labelled(tmp_path, BOXES, pixels, fields, aoi=on_map(shapely.box(0, 0, 660, 700)))
+    unknown = 0
+    for crop in crops_of(prepare(pairs, ["thing", "other"], tmp_path), 150):
+        assert not crop.taught[..., 1].any()
+        bright = (crop.pixels[..., 0] > 240).reshape(48, CELL, 48, CELL).all((1, 3))
+        for x0, y0, x1, y1 in crop.boxes:
+            bright[int(y0 // CELL) : int(y1 // CELL) + 1, int(x0 // CELL) : int(x1 // CELL) + 1] = (
+                False
+            )
+        assert not (bright & crop.taught[..., 0]).any()
+        unknown += bright.any()
+    assert unknown > 10
+
+
+def test_the_same_ground_is_never_on_both_sides(tmp_path):
+    for step, count in ((300, 3), (3000, 8)):
+        (folder := tmp_path / str(step)).mkdir()
+        for i in range(count):
+            for day in range(2):
+                save(
+                    folder / f"{i}_{day}.tif",
+                    painted([], (600, 600)),
+                    PLACE * PLACE.translation(i * step + day * 90, 0),
+                )
+        boxes = [
+            shapely.box(x, 99, x + 20, 119)
+            for i in range(count)
+            for x in range(i * step, i * step + 300, 50)
+        ]
+        geopandas.GeoSeries(on_map(boxes), crs=UTM).to_file(folder / "labels.gpkg")
+        sides = split_by_ground(
+            [open_labelled(s, Inputs(), None) for s in read_dataset([folder], Labelling()).scenes],
+            0,
+        )
+        train, val = (
+            shapely.union_all(
+                [shapely.transform(own.ground, own.header.placement.to_map) for own, _ in side]
+            )
+            for side in sides
+        )
+        assert train.intersection(val).area < 1e-3
+        assert 0.1 < shapely.intersects(val, shapely.centroid(on_map(boxes))).mean() < 0.35
+
+
+@pytest.mark.parametrize(
+    ("side", "finest", "coarsest"), [(900, 1.5, 3), (40, 0.5, 0.5), (6, 0.25, 0.26)]
+)
+def test_the_working_resolution_suits_the_objects(tmp_path, side, finest, coarsest):
+    ((scene, _),) = labelled(tmp_path, [shapely.box(10, 10, 10 + side, 10 + side)])
+    assert finest <= choose_scale([scene], Inputs(), None).resolution[0] <= coarsest
+
+
+def trainer(folder, grounds, paper=False, **schedule):
+    torch.manual_seed(0)
+    network = Network(replace(SIZES["nano"], paper_head=paper), 3, 1)
+    network.set_anchors(torch.from_numpy(fit_anchors(grounds, 12, 0)))
+    plan = Schedule(seconds=0, crop=96, batch=4, paper=paper, **schedule)
+    return Trainer(network, grounds, plan, folder / "checkpoint", torch.device("cpu"))
+
+
+@pytest.fixture
+def grounds(tmp_path):
+    return prepare(labelled(tmp_path, BOXES), ["thing"], tmp_path)
+
+
+def test_a_resumed_run_ends_as_an_unbroken_one(tmp_path, grounds):
+    def stop(history):
+        if history.step == 3:
+            raise KeyboardInterrupt
+
+    whole, first, second = (trainer(tmp_path, grounds, steps=6) for _ in range(3))
+    whole.run(lambda network: 0, lambda history: None)
+    with pytest.raises(KeyboardInterrupt):
+        first.run(lambda network: 0, stop)
+    first.save()
+    second.restore()
+    second.run(lambda network: 0, lambda history: None)
+    assert second.history.losses == whole.history.losses
+    torch.testing.assert_close(second.best.state_dict(), whole.best.state_dict(), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("paper", [False, True])
+def test_both_losses_fall(tmp_path, grounds, paper):
+    own = trainer(tmp_path, grounds, paper, steps=70, rate=1e-3 if paper else 8e-3)
+    own.run(lambda network: 0, lambda history: None)
+    totals = [sum(parts.values()) for parts in own.history.losses]
+    assert np.mean(totals[-15:]) < 0.9 * np.mean(totals[:15])
+
+
+def test_loader_workers(tmp_path, grounds):
+    own = trainer(tmp_path, grounds, steps=2)
+    own.workers = 1
+    own.run(lambda network: 0, lambda history: None)
+    assert own.history.crops == 8
+
+
+def test_a_nan_loss_stops_the_run(tmp_path, grounds):
+    with pytest.raises(TrainingError, match=r"NaN at step \d+.*--learning-rate"):
+        trainer(tmp_path, grounds, steps=20, rate=1e30).run(lambda network: 0, lambda history: None)
+
+
+def test_from_labels_to_a_model_through_an_interrupt(farm, tmp_path, monkeypatch):
+    scene, model = shutil.copy(farm[0], tmp_path), tmp_path / "model"
+    command = [
+        "train",
+        scene,
+        farm[1],
+        "-o",
+        model,
+        "--rename",
+        "storage_tank=Silo",
+        "--steps",
+        60,
+        "--batch",
+        6,
+    ]
+    step = Trainer._step
+
+    def interrupted(self, *arguments):
+        if self.history.step == 5:
+            raise KeyboardInterrupt
+        return step(self, *arguments)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Trainer, "_step", interrupted)
+        result = run(*command)
+    assert result.exit_code == 130
+    assert "non-commercial" in result.stderr
+    assert mrff_geo.info(model)["training"]["steps"] == 5
+    assert "--resume" in run(*command).stderr
+
+    figures = json.loads(run(*command, "--resume", "--json").stdout)
+    assert figures["steps"] == 60
+    names = {
+        "card.json",
+        "weights.safetensors",
+        "cpu.onnx",
+        "curves.png",
+        "training_crops.png",
+        "validation.png",
+    }
+    assert {path.name for path in model.iterdir()} == names
+    assert not any(str(tmp_path).encode() in (model / name).read_bytes() for name in names)
+    assert (
+        f1(
+            geopandas.read_file(farm[1]).assign(**{"class": "silo"}),
+            mrff_geo.detect(scene, model=model),
+        )
+        > 0.85
+    )
+    assert mrff_geo.info(model)["geometry"] == "outline"
+
+
+def test_a_folder_of_other_things_is_never_replaced(farm, tmp_path):
+    (tmp_path / "thesis.txt").write_text("years of work")
+    with pytest.raises(OutputError, match="not a model"):
+        mrff_geo.train(*farm, output=tmp_path, overwrite=True)
