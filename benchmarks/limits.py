@@ -85,10 +85,8 @@ def merge(count: str) -> None:
 
     rng, objects = np.random.default_rng(0), int(count) // 4
     side = int(np.sqrt(objects / 10) + 3) * 300
-    tiling, corners = (
-        Tiling(*[Axis.regular(side, 600, 300)] * 2),
-        rng.uniform(300, side - 300, (objects, 2)).repeat(4, 0),
-    )
+    tiling = Tiling(*[Axis.regular(side, 600, 300)] * 2)
+    corners = rng.uniform(300, side - 300, (objects, 2)).repeat(4, 0)
     column, row = (
         (corners // 300 - np.tile([[0, 0], [0, 1], [1, 0], [1, 1]], (objects, 1))).astype(int).T
     )

@@ -9,7 +9,7 @@ from .job import Job
 from .messages import log
 from .model import ModelLike, load_model
 from .output.target import Target
-from .paths import PathLike
+from .paths import PathLike, is_remote
 from .scenes.areas import AreaLike, describe_area, read_area
 from .scenes.header import read_header
 from .scenes.scene import Reading, open_scene
@@ -58,10 +58,8 @@ def detect(
     )
     job = Job("detect", loaded, cutting, keep, target, progress)
     with job.claimed():
-        header, reading = (
-            read_header(scene, height, dem),
-            Reading(bands, resolution, read_area(aoi), read_area(exclude)),
-        )
+        header = read_header(scene, height, dem)
+        reading = Reading(bands, resolution, read_area(aoi), read_area(exclude))
         if reading.misses(header):
             extent = ", ".join(f"{x:.8g}" for x in header.footprint(header.placement.crs).bounds)
             raise OptionError(
@@ -72,6 +70,8 @@ def detect(
         log.info("%s", opened.describe())
         ((_, result),) = job.search([opened], job.local_runner(device), crs)
         if isinstance(result, SceneError):
+            if not is_remote(header.source):  # a connection may come back, but a bad file stays bad
+                job.forget()
             raise result
         options = {"aoi": describe_area(aoi), "exclude": describe_area(exclude)}
         return job.finish(job.table(result.objects, [opened], crs), [result], crs, options)

@@ -13,7 +13,8 @@ from mrff_geo_models.card import BUNDLED, CARD
 from . import crs as systems
 from . import vectors
 from .errors import OptionError
-from .labels.dataset import LABEL_SUFFIXES, Labelling, class_counts, read_dataset
+from .labels.dataset import Labelling, class_counts, read_dataset
+from .labels.discover import LABEL_SUFFIXES
 from .labels.table import IGNORED, REJECTED
 from .labels.vector import class_field_of
 from .model import Model, ModelLike, load_model

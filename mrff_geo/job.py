@@ -96,7 +96,8 @@ class Job:
                 )
             )
         # The writer takes a good part of a second to import, which can pass while windows run.
-        Thread(target=import_module, args=["pyogrio" if self.target else "geopandas"]).start()
+        importer = Thread(target=import_module, args=["pyogrio" if self.target else "geopandas"])
+        importer.start()
         search = Search(
             self.model.card, self.cutting, self.keeping.floor, runner, state, self.progress
         )
@@ -107,6 +108,12 @@ class Job:
                 objects = sighted.objects(self.keeping, spare_edges=len(scenes) > 1)
                 yield number, place(sighted, objects, number, crs, near)
         self._resumed = search.resumed_windows
+        importer.join()
+
+    def forget(self, but: Sequence[Scene] = ()) -> None:
+        """Drop the stored blocks that no later run will want."""
+        if self._state:
+            self._state.keep_only(but)
 
     def table(self, objects: Placed, scenes: Sequence[Scene], crs: str | None) -> "GeoDataFrame":
         return feature_table(objects, scenes, self.model.card.classes, self.keeping, crs)
@@ -191,8 +198,7 @@ class Job:
             }
             self.target.write(detections, keeping.geometry, list(thresholds), coverage, run, zones)
             figures |= {"output": str(self.target.path), "layer": self.target.layer}
-        if self._state:
-            self._state.keep_only(keep_state)
+        self.forget(but=keep_state)
         detections.attrs = figures
         return detections
 

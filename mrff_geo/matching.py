@@ -21,7 +21,7 @@ from .geometry import (
     translated,
 )
 
-_SAME_IOU = 0.5
+SAME_IOU = 0.5
 _OTHER_CLASS_IOU = 0.6  # what NMS would have let stand within one window stands across windows
 _PIECE_INSIDE = 0.7
 _PIECES_AGREE = 0.6
@@ -49,6 +49,7 @@ class Views:
     shift: Callable[[Ints, Ints], Floats] = _no_shift
     """The [x, y] that lays what view b saw over what view a saw."""
     most_shift: float = 0.0
+    same_iou: float = SAME_IOU
 
 
 class Links(NamedTuple):
@@ -175,7 +176,7 @@ def _box_agreement(found: Objects, views: Views, a: Ints, b: Ints) -> Floats:
     iou = shared / np.maximum(area_a + area_b - shared, 1e-300)
 
     alike = found.classes[a] == found.classes[b]
-    agree = iou >= np.where(alike | cut_a | cut_b, _SAME_IOU, _OTHER_CLASS_IOU)
+    agree = iou >= np.where(alike | cut_a | cut_b, views.same_iou, _OTHER_CLASS_IOU)
     # The box of a wing tip is much smaller than the aircraft's box cut at the same line.
     piece = box_area(np.where(cut_a[:, None], box_a, box_b))
     attaches = (agree & (shared >= 0.5 * piece)) | (alike & (shared >= _PIECE_INSIDE * piece))

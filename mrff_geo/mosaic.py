@@ -48,10 +48,8 @@ def merge(
     shaping = rows[_shapes_its_object(found, leader, rule, thresholds)[rows]]
     members = found[shaping].moved(views.shift(found.view[leader[shaping]], found.view[shaping]))
     starts = run_starts(leader[shaping])
-    low, high = (
-        np.minimum.reduceat(members.boxes[:, :2], starts),
-        np.maximum.reduceat(members.boxes[:, 2:], starts),
-    )
+    low = np.minimum.reduceat(members.boxes[:, :2], starts)
+    high = np.maximum.reduceat(members.boxes[:, 2:], starts)
     cut = np.logical_and.reduceat(members.cut, starts)
     seen = rows[best_of(choice_key(found, leader[rows], rows), found.sightings[rows])]
     merged = Objects(

@@ -8,7 +8,8 @@ from mrff_geo_models.card import Card
 
 def fold(name: object) -> str:
     """`Storage tank `, `storage-tank` and `storage_tank` are one name."""
-    return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFC", str(name)).strip().casefold())
+    text = unicodedata.normalize("NFKC", str(name)).strip().rstrip(".")
+    return re.sub(r"[\s_-]+", "_", text.casefold())
 
 
 def find_class(name: str, card: Card) -> str | None:

@@ -62,7 +62,9 @@ class Sighted:
         cut = tiling.cuts(raw.view, raw.boxes, _CUT_MARGIN)
         seen = Objects(**vars(raw), cut=cut, sightings=np.ones(len(raw), np.int64))
         gap = _SEAM_GAP if tiling.overlap < 2 * _CUT_MARGIN else 0.0
-        views = Views(lambda windows: tiling.bounds(windows).astype(float), gap=gap)
+        views = Views(
+            lambda windows: tiling.bounds(windows).astype(float), gap=gap, same_iou=keeping.same_iou
+        )
         objects, _ = merge(
             seen, views, keeping.merge, keeping.thresholds, at_edge(raw) if spare_edges else None
         )

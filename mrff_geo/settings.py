@@ -9,6 +9,7 @@ from mrff_geo_models.card import Card
 
 from .errors import OptionError
 from .geometry import Floats
+from .matching import SAME_IOU
 from .mosaic import RULES
 from .names import find_class
 from .scenes.grid import Grid
@@ -72,12 +73,18 @@ class Keeping:
     geometry: str = "box"
     min_size: float | None = None
     max_size: float | None = None
+    same_iou: float = SAME_IOU
 
     @property
     def floor(self) -> float:
         """A view under half its object's score shapes nothing, so engines need not report it."""
         lowest = float(self.thresholds.min())
         return max(LOWEST_CONFIDENCE, lowest if self.merge == "dissolve" else lowest / 2) * 0.999
+
+
+def same_iou(card: Card) -> float:
+    """Views that NMS would take for one object within a window are one across windows too."""
+    return min(SAME_IOU, card.architecture.nms_iou) if card.architecture else SAME_IOU
 
 
 def keeping(
@@ -118,4 +125,4 @@ def keeping(
                 f"{', '.join(card.classes)}."
             )
         thresholds[[name not in wanted for name in card.classes]] = np.inf
-    return Keeping(thresholds, merge, geometry, min_size, max_size)
+    return Keeping(thresholds, merge, geometry, min_size, max_size, same_iou(card))

@@ -121,10 +121,8 @@ class State:
             k: _unpack(v) if v.dtype == np.uint8 else v
             for k, v in safetensors.numpy.load(blob).items()
         }
-        blanks, windows = (
-            Blanks(arrays.pop("empty"), arrays.pop("dark")),
-            int(arrays.pop("windows")[0]),
-        )
+        blanks = Blanks(arrays.pop("empty"), arrays.pop("dark"))
+        windows = int(arrays.pop("windows")[0])
         return Searched(Detections(**arrays), blanks, windows)  # type: ignore[arg-type]
 
     def keep_only(self, scenes: Sequence[Scene]) -> None:

@@ -20,10 +20,8 @@ def test_the_sample_tanks_are_found(farm, tmp_path, options):
     result = run("detect", farm[0], "-o", tmp_path / "a.gpkg", "--json", *options)
     assert "0.6 m pixels; bands 1,2,3" in result.stderr
     assert "onnxruntime, int8" in result.stderr
-    found, truth = (
-        geopandas.read_file(tmp_path / "a.gpkg", layer="detections"),
-        geopandas.read_file(farm[1]),
-    )
+    found = geopandas.read_file(tmp_path / "a.gpkg", layer="detections")
+    truth = geopandas.read_file(farm[1])
     assert json.loads(result.stdout)["objects"] == len(found)
     assert f1(truth, found) >= 0.95
     assert found["area_m2"].median() == pytest.approx(truth.area.median(), rel=0.2)

@@ -34,7 +34,7 @@ def coco(rows, first=1, **extra):
         }
         for name, (x0, y0, x1, y1) in rows
     ]
-    kinds = [{"id": i + first, "name": name.upper() + " "} for i, name in enumerate(CLASSES)]
+    kinds = [{"id": i + first, "name": name.upper() + ". "} for i, name in enumerate(CLASSES)]
     return json.dumps(
         {
             "images": [{"id": 0, "file_name": "old\\a.v1.png"}],

@@ -63,11 +63,9 @@ def test_kmeans_finds_the_sizes():
 
 def test_nms_is_greedy_and_has_no_cap():
     rng = np.random.default_rng(0)
-    corners, sides, scores = (
-        rng.uniform(0, 500, (3000, 2)),
-        rng.uniform(20, 40, (3000, 2)),
-        rng.permutation(3000) / 3000,
-    )
+    corners = rng.uniform(0, 500, (3000, 2))
+    sides = rng.uniform(20, 40, (3000, 2))
+    scores = rng.permutation(3000) / 3000
     expected = cv2.dnn.NMSBoxes(np.hstack([corners, sides]), scores, 0.1001, 0.6)
     boxes = torch.tensor(np.hstack([corners, corners + sides]))
     assert (
@@ -99,10 +97,8 @@ def test_any_mask_gives_a_valid_outline():
 def test_the_export_computes_what_torch_does():
     torch.manual_seed(0)
     design = replace(SIZES["nano"], backbone="vovnet", mask_head="blendmask", paper_head=True)
-    network, pixels = (
-        Network(design, 4, 2),
-        torch.randint(0, 256, (1, 96, 160, 4), dtype=torch.uint8),
-    )
+    network = Network(design, 4, 2)
+    pixels = torch.randint(0, 256, (1, 96, 160, 4), dtype=torch.uint8)
     with torch.no_grad():
         for _ in range(60):  # so that normalisation brings the features to life
             network(pixels)

@@ -247,10 +247,8 @@ def test_what_is_not_ours_to_write(scene, tmp_path):
 @pytest.mark.parametrize("name", ["a!b;c", "两个 字", "é 'x' %20#?"])
 def test_odd_paths(tmp_path, name):
     (tmp_path / name).mkdir()
-    scene, out = (
-        save(tmp_path / name / f"{name}.tif", painted(BOXES)),
-        tmp_path / name / f"{name}.gpkg",
-    )
+    scene = save(tmp_path / name / f"{name}.tif", painted(BOXES))
+    out = tmp_path / name / f"{name}.gpkg"
     for _ in range(2):
         mrff_geo.detect(scene, out, model=exact(), overwrite=True)
     assert sql(out, "SELECT scene, count(*) FROM detections") == [(f"{name}.tif", 5)]
@@ -288,10 +286,8 @@ def test_other_formats(scene, tmp_path, suffix):
     table, expected = geopandas.read_file(out), on_map(BOXES)
     if suffix == "csv":
         points = shapely.points(table[["longitude", "latitude"]].astype(float))
-        table, expected = (
-            geopandas.GeoDataFrame(table, geometry=points, crs=4326),
-            shapely.centroid(expected),
-        )
+        table = geopandas.GeoDataFrame(table, geometry=points, crs=4326)
+        expected = shapely.centroid(expected)
     assert table.crs == (4326 if suffix in ("csv", "geojson") else UTM)
     assert list(table.columns[:10]) == FIELDS
     assert_same(table.to_crs(UTM).geometry, expected, 0.005)

@@ -42,10 +42,8 @@ def merged(raw, grid, rule="union", threshold=0.3):
 def scattered(rng, count, largest):
     shapes = []
     for _ in range(count):
-        corner, sides = (
-            rng.uniform(0, SIDE - 10, 2),
-            np.exp(rng.uniform(np.log(8), np.log(largest), 2)),
-        )
+        corner = rng.uniform(0, SIDE - 10, 2)
+        sides = np.exp(rng.uniform(np.log(8), np.log(largest), 2))
         box = shapely.box(*corner, *np.minimum(corner + sides, SIDE))
         if not shapely.dwithin(box, shapes, 14).any():
             shapes.append(box)

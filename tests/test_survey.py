@@ -92,10 +92,8 @@ def test_misplaced_scenes(tmp_path, seed):
 
 def test_a_real_scene_in_nine_parts(data, tmp_path):
     with rasterio.open(scene := data / "airbus-oil/val/306e5537.jpg") as file:
-        pixels, place = (
-            file.read().transpose(1, 2, 0),
-            {"transform": file.transform, "crs": file.crs},
-        )
+        pixels = file.read().transpose(1, 2, 0)
+        place = {"transform": file.transform, "crs": file.crs}
     whole = mrff_geo.detect(scene, classes=["storage_tank"])
     parts = mrff_geo.survey(cut_in_nine(tmp_path, pixels, 0, **place), classes=["storage_tank"])
     assert f1(whole, parts) >= 0.9

@@ -8,6 +8,7 @@ MaskHead = Literal["condinst", "blendmask"]
 
 ANCHORS_PER_SCALE = 3
 COARSEST_STRIDE = 32
+NMS_IOU = 0.6
 MASK_SIDE = 28
 """A mask is a square of this many samples, laid over its detection's box."""
 MASK_REACH = 1.2
@@ -36,6 +37,7 @@ class Architecture:
     mask_head: MaskHead | None = None
     paper_head: bool = False
     """The paper's objectness score and its decode, in which only the centre cell answers."""
+    nms_iou: float = NMS_IOU
 
     @property
     def strides(self) -> tuple[int, ...]:

@@ -9,7 +9,6 @@ from .architecture import ANCHORS_PER_SCALE
 from .network import Maps, Network
 from .ops import nms
 
-NMS_IOU = 0.6
 _SLACK = 0.2  # the maps' logits may be rounded to int8, so they only shortlist
 
 
@@ -38,7 +37,7 @@ class Detector(nn.Module):
         scales = [self._select(maps, scale, floor) for scale in range(len(maps.logits))]
         image, boxes, scores, classes, codes = (torch.cat(c) for c in zip(*scales, strict=True))
         # One place holds one object, so classes suppress each other too.
-        kept = nms(boxes, scores, image, NMS_IOU, floor)
+        kept = nms(boxes, scores, image, self.network.design.nms_iou, floor)
         image, boxes, scores, classes, codes = (
             column.index_select(0, kept) for column in (image, boxes, scores, classes, codes)
         )

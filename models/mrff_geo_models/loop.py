@@ -27,6 +27,7 @@ from .schedule import Schedule
 
 _VALIDATE_AT = (0.25, 0.5, 0.75, 1.0)
 _SAVE_EVERY = 60.0
+_AS_GOOD = 0.97  # validation is a small sample, and a later network is usually the better one
 
 
 @dataclass
@@ -90,8 +91,8 @@ class Trainer:
         self.device, self.workers = device, workers
         self.optimisers = _optimisers(network, schedule)
         self.history = History()
+        self._best_score: float | None = None
         self.sampler = Sampler(grounds, np.random.default_rng(schedule.seed))
-        self.forward: Callable = network
         on_gpu = device.type == "cuda"
         native = (
             torch.cuda.is_bf16_supported(False) if on_gpu else torch.cpu._is_avx512_bf16_supported()
@@ -133,8 +134,11 @@ class Trainer:
     def judge(self, validate: Callable[[Network], float]) -> None:
         """Score the running average, and keep it unless an earlier one was clearly better."""
         score = validate(self.average)
-        if all(score >= 0.99 * earlier for _, earlier in self.history.scores):
+        if self._best_score is None:  # a resumed run may be judged on other ground than before
+            self._best_score = validate(self.best) if self.history.scores else 0.0
+        if score >= _AS_GOOD * self._best_score:
             self.best.load_state_dict(self.average.state_dict())
+            self._best_score = max(score, self._best_score)
         self.history.scores.append((self.history.step, score))
 
     def _plans(self) -> Iterator[list[CropPlan]]:
@@ -144,7 +148,7 @@ class Trainer:
 
     def _step(self, batch: Batch, crops: list[Crop]) -> dict[str, float]:
         with torch.autocast(self.device.type, self.precision, enabled=self.precision is not None):
-            maps = self.forward(batch.pixels)
+            maps = self.network(batch.pixels)
         loss = detection_loss(self.network, maps, batch)
         parts = {name: part.item() for name, part in loss.parts.items()}
         if broken := [name for name, value in parts.items() if not math.isfinite(value)]:

@@ -43,9 +43,16 @@ class Network(nn.Module):
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def set_anchors(self, sizes: Tensor) -> None:
-        """Deal (anchor, [width, height]) sizes, smallest first, to the scales."""
+        """Deal (anchor, [width, height]) sizes, smallest first, to the scales.
+
+        If objects are all of one size, a scale that does not suit it keeps to sizes that do, and
+        so leaves them to the scale that sees them best.
+        """
         for head, own in zip(self.scales, sizes.split(ANCHORS_PER_SCALE), strict=True):
-            head.anchors.copy_(own)
+            side = own.prod(1, keepdim=True).sqrt()
+            least = 0 if head is self.scales[0] else 4 * head.stride
+            most = None if head is self.scales[-1] else 14 * head.stride
+            head.anchors.copy_(own * side.clamp(least, most) / side)
 
     def folded(self) -> "Network":
         """A copy for inference, with each batch normalisation folded into its convolution."""

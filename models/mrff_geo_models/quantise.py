@@ -67,9 +67,8 @@ def quantise(
         name: [{"rmin": np.float32(low), "rmax": np.float32(high)}]
         for name, (low, high) in ranges.items()
     }
-    logging.disable(
-        logging.WARNING
-    )  # it advises, on the root logger, a step that we have no use for
+    # It gives advice on the root logger, and would set that up for good if it had no handler.
+    logging.root.addHandler(quiet := logging.NullHandler())
     try:
         with tempfile.TemporaryDirectory() as folder:
             source, result = Path(folder, "float.onnx"), Path(folder, "int8.onnx")
@@ -85,7 +84,7 @@ def quantise(
             )
             return onnx.load(result)
     finally:
-        logging.disable(logging.NOTSET)
+        logging.root.removeHandler(quiet)
 
 
 def sink_dequantise(graph: onnx.GraphProto) -> None:

@@ -11,6 +11,7 @@ from .architecture import ANCHORS_PER_SCALE
 from .card import WEIGHTS, Card, damaged, read_file
 from .network import Network
 
+_NEW_CLASS_LOGIT = -5.5
 _FIRST_KERNEL = "backbone.stem.0.0.weight"
 
 
@@ -40,6 +41,8 @@ def inherit(child: Network, parent: Network, classes: Sequence[int | None]) -> N
             for mine, theirs in enumerate(classes):
                 if theirs is not None:
                     new[:, mine] = old[:, theirs]
+                elif name.endswith("bias"):
+                    new[:, mine] = _NEW_CLASS_LOGIT
         elif value.shape == given[name].shape:
             value.copy_(given[name])
     if child.bands != parent.bands:

@@ -72,10 +72,8 @@ def read_card(path: Path) -> Card:
 class UltralyticsEngine:
     def __init__(self, path: Path, threads: int) -> None:
         self._graph = open_session(read_file(path), path)
-        self._export, self._pool = (
-            _describe(self._graph, path),
-            ThreadPoolExecutor(threads, "infer"),
-        )
+        self._export = _describe(self._graph, path)
+        self._pool = ThreadPoolExecutor(threads, "infer")
         self.name = "CPU (onnxruntime, an Ultralytics export at {} × {})".format(*self._export.size)
 
     def __call__(self, windows: Windows, floor: float) -> Detections:
@@ -103,11 +101,9 @@ class UltralyticsEngine:
         centres, sides, angles, scores, classes = self._select(output, floor)
         if not len(scores):
             return nothing(export.oriented)
-        centres, half, view = (
-            (centres - (left, top)) / gain,
-            sides / gain / 2,
-            np.full(len(scores), index),
-        )
+        centres = (centres - (left, top)) / gain
+        half = sides / gain / 2
+        view = np.full(len(scores), index)
         if export.oriented:
             corners = (
                 half[:, None]
@@ -127,12 +123,10 @@ class UltralyticsEngine:
         export = self._export
         if export.selects:
             rows = output[output[:, 4] > floor]
-            a, b, scores, classes = (
-                rows[:, :2],
-                rows[:, 2:4],
-                rows[:, 4],
-                rows[:, 5].astype(np.int64),
-            )
+            a = rows[:, :2]
+            b = rows[:, 2:4]
+            scores = rows[:, 4]
+            classes = rows[:, 5].astype(np.int64)
             return [
                 *((a, b) if export.oriented else ((a + b) / 2, b - a)),
                 rows[:, -1],

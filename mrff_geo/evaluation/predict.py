@@ -15,7 +15,7 @@ from ..errors import SceneError
 from ..labels.table import LabelledScene
 from ..pipeline import Search, Sighted
 from ..scenes.scene import Reading, Scene, open_scene
-from ..settings import LOWEST_CONFIDENCE, Cutting, Keeping
+from ..settings import LOWEST_CONFIDENCE, Cutting, Keeping, same_iou
 from .trial import Trial
 
 
@@ -41,11 +41,9 @@ class Predictions:
         floor: float = LOWEST_CONFIDENCE,
         progress: bool = False,
     ) -> None:
-        self.labelled, self.card, self.match_distance = (
-            [labelled for labelled, _ in pairs],
-            card,
-            match_distance,
-        )
+        self.labelled = [labelled for labelled, _ in pairs]
+        self.card = card
+        self.match_distance = match_distance
         scenes = [
             replace(scene, area=shapely.transform(own.ground, scene.from_file))
             for own, scene in pairs
@@ -62,7 +60,9 @@ class Predictions:
     def merged(self, thresholds: np.ndarray | float, rule: str | None = None) -> list[Detections]:
         """By scene, the objects in the file's pixels."""
         keeping = Keeping(
-            np.broadcast_to(thresholds, len(self.card.classes)), rule or self.card.merge
+            np.broadcast_to(thresholds, len(self.card.classes)),
+            rule or self.card.merge,
+            same_iou=same_iou(self.card),
         )
         return [sighted.objects(keeping).mapped(sighted.scene.to_file) for sighted in self.sighted]
 

@@ -15,7 +15,7 @@ from ..labels.dataset import Labelling, read_dataset
 from ..labels.table import LabelledScene
 from ..messages import log
 from ..model import ModelLike, load_model
-from ..names import find_class, fold
+from ..names import fold
 from ..output.files import check_free, staged
 from ..output.layers import write_layer
 from ..paths import PathLike
@@ -73,9 +73,8 @@ def evaluate(
     card = loaded.card
     point_size = point_size or match_distance or card.training.get("point_size")
     match_distance = match_distance or point_size
-    aliases = {**card.aliases, **({"object": card.classes[0]} if len(card.classes) == 1 else {})}
     labelling = Labelling(
-        class_field, aliases | dict(rename or {}), point_size, aoi, complete, resolution
+        class_field, card.aliases | dict(rename or {}), point_size, aoi, complete, resolution
     )
     dataset = read_dataset(data, labelling)
     dataset.report()
@@ -101,22 +100,13 @@ def evaluate(
     else:
         scenes = [replace(s, ground=s.complete_ground(1), partial=False) for s in scenes]
         names, stored = read_stored(detections, scenes)
-        names += sorted(
-            {
-                name
-                for scene in scenes
-                for name in scene.classes
-                if find_class(name, card) or not names
-            }
-            - set(names)
-        )
         wanted = np.array([not classes or name in map(fold, classes) for name in names])
         scenes = _with_classes(scenes, names, wanted)
-        thresholds, rule, merged = (
-            np.full(len(names), confidence or 0.0),
-            "stored",
-            lambda at: stored,
-        )
+        thresholds = np.full(len(names), confidence or 0.0)
+        rule = "stored"
+
+        def merged(at: Any) -> list[Detections]:
+            return stored
 
     def trial(at: np.ndarray | float) -> Trial:
         at = np.broadcast_to(at, len(names))
@@ -148,7 +138,13 @@ def _with_classes(
 ) -> list[LabelledScene]:
     """The scenes, labelled only for the classes that are to be scored."""
     labelled = frozenset().union(*(scene.classes for scene in scenes))
-    scored = labelled & {name for name, chosen in zip(names, wanted, strict=True) if chosen}
+    sought = frozenset(name for name, chosen in zip(names, wanted, strict=True) if chosen)
+    if len(labelled) == len(sought) == 1 and not labelled <= set(names):
+        log.info("Taking the labels' one class, %s, as %s.", *labelled, *sought)
+        return [
+            replace(s, names=np.full(len(s.names), min(sought)), classes=sought) for s in scenes
+        ]
+    scored = labelled & sought
     if not scored:
         raise LabelError(
             f"The labels have {', '.join(sorted(labelled)) or 'no class'} and the detector has "

@@ -1,7 +1,11 @@
 """A finished run's detections, laid on labelled scenes."""
 
+import json
+import sqlite3
 from collections.abc import Sequence
+from contextlib import closing, suppress
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import shapely
@@ -13,6 +17,8 @@ from ..geometry import repaired
 from ..labels.clean import are_boxes
 from ..labels.table import LabelledScene
 from ..names import fold
+from ..output.existing import runs_by_layer
+from ..output.geopackage import GeoPackage
 from ..paths import PathLike
 
 
@@ -25,9 +31,11 @@ def read_stored(
         raise VectorError(
             f"{source} has no class and confidence fields; pass a result of mrff-geo."
         )
-    classes, kinds = np.unique(
-        frame["class"].fillna("").map(fold).to_numpy(str), return_inverse=True
-    )
+    names = frame["class"].fillna("").map(fold)
+    # A class that was searched for and never found still has its misses.
+    sought = _searched_for(source) or [name for scene in scenes for name in scene.classes]
+    classes = sorted({*names, *map(fold, sought)} - {""})
+    frame, kinds = frame[names != ""], np.searchsorted(classes, names[names != ""].to_numpy(str))
     scores = frame["confidence"].fillna(1).to_numpy(float)
     shapes, crs = np.asarray(frame.geometry), vectors.crs_of(frame)
     tree, results = shapely.STRtree(shapes), []
@@ -42,4 +50,14 @@ def read_stored(
         results.append(from_shapes(in_pixels, scores[rows], kinds[rows], rows))
     if are_boxes(np.concatenate([found.shapes for found in results])):
         results = [replace(found, outlines=None) for found in results]
-    return classes.tolist(), results
+    return classes, results
+
+
+def _searched_for(source: PathLike) -> list[str]:
+    """The classes of the run, if this is a GeoPackage that records it."""
+    path, layer = vectors.split_layer(source)
+    with suppress(sqlite3.Error), closing(GeoPackage(Path(path), wait=5)) as package:
+        runs = runs_by_layer(package)
+        if run := runs.get(layer) if layer else next(iter(runs.values()), None):
+            return list(json.loads(run["settings"])["thresholds"])
+    return []

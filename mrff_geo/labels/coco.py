@@ -15,7 +15,9 @@ from .table import IGNORED, OBJECT, Notes, Row, Source, box_row, numbers
 
 def read_coco(path: Path, content: dict[str, Any], images: Images, notes: Notes) -> Source:
     try:
-        names = {str(category["id"]): str(category["name"]) for category in content["categories"]}
+        names = {
+            str(category["id"]): str(category["name"] or "") for category in content["categories"]
+        }
         source, rows_of = Source(str(path), "COCO", classes=set(names.values())), {}
         for entry in content["images"]:
             image = images.find(entry["file_name"], path)

@@ -60,12 +60,12 @@ def _read_rows(
     named = column((fold(class_field),) if class_field else (*CLASS_FIELDS, "name"))
     if class_field and named is None:
         raise LabelError(f"{path} has no column {class_field}; choose from {', '.join(titles)}.")
+    if named is not None and not any(cells[named].strip() for cells in table if cells[named:]):
+        named = None
     source = Source(str(path), "CSV")
     for line, cells in enumerate(table, header_line + 1):
-        cells, where = (
-            [cell.strip() for cell in cells] + [""] * len(titles),
-            f"{path.name} line {line}",
-        )
+        cells = [cell.strip() for cell in cells] + [""] * len(titles)
+        where = f"{path.name} line {line}"
         if not any(cells) or [fold(cell) for cell in cells[: len(titles)]] == titles:
             continue
         if any(cells[len(titles) :]):

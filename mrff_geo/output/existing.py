@@ -38,6 +38,10 @@ def run_of(package: GeoPackage, layer: str) -> dict | None:
     return None
 
 
+def runs_by_layer(package: GeoPackage) -> dict[str, dict]:
+    return {name: run for name in package.tables() if (run := run_of(package, name))}
+
+
 def _check_names(package: GeoPackage, path: Path, layers: list[str], overwrite: bool) -> None:
     run = run_of(package, layers[0])
     for name in filter(package.columns, layers):

@@ -130,10 +130,8 @@ def _paste(
     deadline: float,
 ) -> None:
     header = imagery.header(name)
-    convert, corners = (
-        systems.converter(header.placement.crs, crs, near),
-        shapely.get_coordinates(header.frame)[:4],
-    )
+    convert = systems.converter(header.placement.crs, crs, near)
+    corners = shapely.get_coordinates(header.frame)[:4]
     target = to_picture(convert(header.placement.to_map(corners)))
     scene = imagery.open(name, min(1.0, shapely.Polygon(target).length / header.frame.length))
     matrix = cv2.getPerspectiveTransform(
@@ -144,10 +142,8 @@ def _paste(
     shown = cv2.perspectiveTransform(view, np.linalg.inv(matrix))[0].clip(
         0, (scene.grid.columns, scene.grid.rows)
     )
-    (x0, y0), (x1, y1) = (
-        shown.min(0).astype(int).tolist(),
-        np.ceil(shown.max(0)).astype(int).tolist(),
-    )
+    (x0, y0) = shown.min(0).astype(int).tolist()
+    (x1, y1) = np.ceil(shown.max(0)).astype(int).tolist()
     pixels = np.zeros((y1 - y0, x1 - x0, 3), np.uint8)
     if not pixels.size:
         return

@@ -35,9 +35,7 @@ class Result:
 def read_result(path: Path, layer: str | None) -> Result:
     try:
         with closing(GeoPackage(path, wait=5)) as package:
-            runs = {
-                name: run for name in package.tables() if (run := existing.run_of(package, name))
-            }
+            runs = existing.runs_by_layer(package)
             coverages = existing.shared_tables(package, "coverage")
     except sqlite3.Error as error:
         raise VectorError(

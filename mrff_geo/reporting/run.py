@@ -30,10 +30,8 @@ def report(
     """
     check_free(Path(output), overwrite, [result], ".html")
     stored = read_result(Path(result), layer)
-    scenes, table = (
-        pictures.Imagery(stored, None if imagery is None else Path(imagery)),
-        stored.table,
-    )
+    scenes = pictures.Imagery(stored, None if imagery is None else Path(imagery))
+    table = stored.table
     table["class"] = table["class"].fillna("(none)")
     names = list(dict.fromkeys([*stored.run["settings"]["thresholds"], *table["class"].unique()]))
     numbers = table["class"].map({name: i for i, name in enumerate(names)}).to_numpy(int)

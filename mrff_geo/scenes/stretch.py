@@ -42,10 +42,8 @@ def fit_stretch(patches: list[NDArray[np.float32]], scales: list[float]) -> Stre
         cells = textured_cells(patches)
         low, high = np.percentile(values, [0.5, 99.5], axis=1)
         if len(cells):
-            low, high = (
-                np.percentile(cells.min((2, 3)), 3, axis=0),
-                np.percentile(cells.max((2, 3)), 94, axis=0),
-            )
+            low = np.percentile(cells.min((2, 3)), 3, axis=0)
+            high = np.percentile(cells.max((2, 3)), 94, axis=0)
         low, high = low - 0.08 * (high - low), high + 0.08 * (high - low)
     high = np.where(high > low, high, low + np.maximum(1, np.abs(low)))
     upside_down = np.array(scales) < 0

@@ -45,7 +45,9 @@ def combine(
     metres[np.setdiff1d(np.arange(len(ground)), seen)] = metres[seen[0]]
     bounds, shifts = shapely.bounds(ground), Shifts(objects, metres, max_shift)
     gap = float(np.median(pixels)) * (CELL - 1)
-    views = Views(bounds.__getitem__, ground.__getitem__, gap, shifts, shifts.most)
+    views = Views(
+        bounds.__getitem__, ground.__getitem__, gap, shifts, shifts.most, keeping.same_iou
+    )
 
     # Footprints here are not rectangles, so boxes are matched as the polygons that they are.
     shaped = (

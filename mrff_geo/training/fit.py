@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import cv2
+import numpy as np
 import torch
 
 from mrff_geo_models.card import Card
@@ -14,7 +15,7 @@ from mrff_geo_models.schedule import Schedule
 from ..cores import usable_cores
 from ..engines.choose import torch_device
 from ..engines.cuda import TorchEngine
-from ..evaluation.measures import average_precisions, mean
+from ..evaluation.measures import average_precisions
 from ..evaluation.predict import Predictions
 from ..messages import log, progress_bar
 from ..model import Model
@@ -51,7 +52,12 @@ def fit(
         predictions = Predictions(
             watched, card, engine, cutting, card.training["point_size"], floor=0.05
         )
-        return mean(average_precisions(predictions.trial(0.05, "best"))) or 0.0
+        trial = predictions.trial(0.05, "best")
+        # A class with two labels would make a plain mean jump about.
+        weights = np.sqrt(np.bincount(trial.truth.classes, minlength=len(card.classes)))
+        return float(
+            weights @ [ap or 0 for ap in average_precisions(trial)] / max(weights.sum(), 1)
+        )
 
     with folder.working(card) as scratch:
         grounds = prepare(training, card.classes, scratch)
@@ -65,7 +71,7 @@ def fit(
         with progress_bar(100, "%", progress, int(100 * trainer.history.progress)) as bar:
 
             def report(history: History) -> None:
-                score = f", validation mAP50 {history.scores[-1][1]:.2f}" if history.scores else ""
+                score = f", validation AP50 {history.scores[-1][1]:.2f}" if history.scores else ""
                 bar.set_postfix_str(f"step {history.step}{score}", refresh=False)
                 bar.update(int(100 * history.progress) - bar.n)
 

@@ -29,7 +29,7 @@ def draw_history(history: History, path: Path) -> None:
     if history.losses:
         losses.plot(smooth, label=list(smooth.columns))
         losses.legend()
-    scores = figure.add_subplot(1, 2, 2, xlabel="step", title="validation mAP50", ylim=(0, 1.01))
+    scores = figure.add_subplot(1, 2, 2, xlabel="step", title="validation AP50", ylim=(0, 1.01))
     scores.plot(*np.reshape(history.scores, (-1, 2)).T, "o-")
     figure.savefig(path, dpi=90)
 

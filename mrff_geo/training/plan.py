@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import shapely
 
-from mrff_geo_models.architecture import Architecture
+from mrff_geo_models.architecture import NMS_IOU, Architecture
 from mrff_geo_models.card import Card
 
 from ..errors import LabelError
@@ -20,6 +20,7 @@ from .recipe import Recipe
 from .split import Pair
 
 MOST_CLASSES = 200
+_POINTS_IOU = 0.2  # a crown has no sharp centre, so its detections scatter more than a box's do
 
 
 def choose_classes(scenes: Sequence[LabelledScene], asked: Sequence[str]) -> tuple[str, ...]:
@@ -52,7 +53,7 @@ def describe_model(
     aliases = {**(parent.aliases if parent else {}), **recipe.rename}
     return replace(
         base,
-        architecture=design,
+        architecture=replace(design, nms_iou=_POINTS_IOU if geometry == "point" else NMS_IOU),
         outlines=design.mask_head is not None,
         geometry=recipe.geometry or geometry,
         merge="dissolve" if sizes.max() > WINDOW and not recipe.sources else "union",

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from mrff_geo_models.architecture import NMS_IOU
 from mrff_geo_models.card import Card
 from mrff_geo_models.schedule import Schedule
 
@@ -23,7 +24,7 @@ from .folder import ModelFolder
 from .recipe import Recipe, load_recipe
 from .split import split_by_ground
 
-_RATE_FROM_SCRATCH, _RATE_FOR_NEW_CLASSES, _RATE_FOR_KNOWN_CLASSES = 4e-3, 2e-3, 5e-4
+_RATE, _RATE_FOR_KNOWN_CLASSES = 4e-3, 5e-4
 _EXPORT_SECONDS = 30
 
 
@@ -73,11 +74,9 @@ def train(
         value is None or 0 < value < 1e9 for value in (minutes, steps, batch, learning_rate)
     ):
         raise OptionError("--minutes, --steps, --batch and --learning-rate must be above 0.")
-    folder, settings, device = (
-        ModelFolder(Path(output), resume, overwrite),
-        load_recipe(recipe),
-        resolve_device(device),
-    )
+    folder = ModelFolder(Path(output), resume, overwrite)
+    settings = load_recipe(recipe)
+    device = resolve_device(device)
     design = choose_architecture(size or settings.size, backbone, without, settings.paper)
     parent = _parent(
         model,
@@ -95,7 +94,7 @@ def train(
     scenes, held_out = (_for_classes(part, names) for part in (scenes, held_out))
     known = parent is not None and set(names) <= set(parent.card.classes)
     inputs = scale.choose_bands(scenes, bands, parent.card.inputs if parent else None)
-    if parent and known and train_resolution is None:
+    if parent and known and train_resolution is None and scale.suits(scenes, parent.card.inputs):
         inputs = replace(
             inputs, resolution=parent.card.inputs.resolution, zoom=parent.card.inputs.zoom
         )
@@ -123,13 +122,7 @@ def train(
         Card(names, {}, {}, inputs), design, training, settings, parent.card if parent else None
     )
     budget = 60 * (minutes or 10)
-    rate = (
-        _RATE_FOR_KNOWN_CLASSES
-        if known
-        else _RATE_FOR_NEW_CLASSES
-        if parent
-        else _RATE_FROM_SCRATCH
-    )
+    rate = _RATE_FOR_KNOWN_CLASSES if known else _RATE
     schedule = Schedule(
         steps=steps or (None if minutes else settings.steps),
         seconds=max(budget / 2, budget - _EXPORT_SECONDS - (time.monotonic() - started)),
@@ -165,7 +158,7 @@ def _parent(model: ModelLike, from_scratch: bool, asked: Any) -> Model | None:
             f"{parent.name} is not a model of mrff-geo's, so it cannot be fine-tuned; leave "
             "out --model."
         )
-    if asked not in (None, replace(parent.card.architecture, mask_head=None)):
+    if asked not in (None, replace(parent.card.architecture, mask_head=None, nms_iou=NMS_IOU)):
         if model is not None:
             raise OptionError(
                 f"{parent.name} is another network than the options ask for; leave out one "

@@ -11,6 +11,7 @@ from ..errors import OptionError
 from ..geometry import Floats
 from ..labels.table import WINDOW, LabelledScene
 from ..scenes.bands import natural_order
+from ..scenes.grid import choose_grid
 from ..scenes.scene import settle_alpha
 
 _COMFORTABLE = 170  # pixels; larger objects cost training time and teach no more
@@ -45,6 +46,18 @@ def _shrink(sizes: Floats) -> float:
     return (
         max(shrink, typical / _SMALLEST_TYPICAL, 0.5) if typical < 0.8 * _SMALLEST_TYPICAL else 1.0
     )
+
+
+def suits(scenes: Sequence[LabelledScene], inputs: Inputs) -> bool:
+    """Whether a model can keep its scale: it takes these scenes, and their objects fit a window."""
+    try:
+        grids = [
+            choose_grid("", s.header.shape, s.header.pixel, s.pixel_size, inputs) for s in scenes
+        ]
+    except OptionError:
+        return False
+    sizes = [s.sizes / np.sqrt(grid.file_pixels) for s, grid in zip(scenes, grids, strict=True)]
+    return bool(np.percentile(np.concatenate(sizes), 90) <= WINDOW / 2)
 
 
 def choose_scale(scenes: Sequence[LabelledScene], inputs: Inputs, asked: float | None) -> Inputs:

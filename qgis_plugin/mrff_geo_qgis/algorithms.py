@@ -220,10 +220,8 @@ class Train(_Algorithm):
     def processAlgorithm(
         self, values: Values, context: QgsProcessingContext, feedback: QgsProcessingFeedback
     ) -> Values:
-        output, aoi = (
-            self.parameterAsFileOutput(values, "OUTPUT", context),
-            self.vectors(values, "AOI", context),
-        )
+        output = self.parameterAsFileOutput(values, "OUTPUT", context)
+        aoi = self.vectors(values, "AOI", context)
         options = [
             f"--output={output}",
             *self.options(values, context),
