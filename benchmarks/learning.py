@@ -36,7 +36,7 @@ def review(data: Path, work: Path) -> None:
     print(outcomes["outcome"].value_counts().to_dict())
     status = outcomes.pop("outcome").map({"hit": "confirmed", "false_alarm": "rejected"})
     outcomes.assign(status=status).to_file(work / "reviewed.gpkg")
-    mrff_geo.train(scene, work / "reviewed.gpkg", output=work / "model", steps=150)
+    mrff_geo.train(scene, work / "reviewed.gpkg", output=work / "model", steps=120)
     for title, model in (("before", None), ("after", work / "model")):
         figures = mrff_geo.evaluate(other, labels, model=model, complete=True, **options)
         print(title, {key: figures[key] for key in ("labels", "hits", "false_alarms", "map50")})
@@ -49,7 +49,7 @@ def paper(data: Path, work: Path) -> None:
     card = Card(("oiltank",), {}, {}, inputs, design)
     pairs = [open_labelled(scene.only(card.classes), inputs, None) for scene in scenes[-4:]]
     grounds = prepare(pairs, card.classes, work)
-    schedule = Schedule(steps=300, seconds=0, crop=96, batch=4, rate=1e-3, paper=True)
+    schedule = Schedule(steps=240, seconds=0, crop=96, batch=4, rate=1e-3, paper=True)
     trainer = Trainer(
         start_network(card, None, grounds, 0),
         grounds,

@@ -157,9 +157,9 @@ def test_both_losses_fall(tmp_path, grounds, paper):
     assert np.mean(totals[-15:]) < 0.9 * np.mean(totals[:15])
 
 
-def test_loader_workers(tmp_path, grounds):
+def test_loader_workers_and_mixed_precision_as_on_a_gpu(tmp_path, grounds):
     own = trainer(tmp_path, grounds, steps=2)
-    own.workers = 1
+    own.workers, own.precision = 1, torch.bfloat16
     own.run(lambda network: 0, lambda history: None)
     assert own.history.crops == 8
 

@@ -27,7 +27,7 @@ from .schedule import Schedule
 
 _VALIDATE_AT = (0.25, 0.5, 0.75, 1.0)
 _SAVE_EVERY = 60.0
-_AS_GOOD = 0.97  # validation is a small sample, and a later network is usually the better one
+_AS_GOOD = 0.9  # validation is a small sample, and a later network is usually the better one
 
 
 @dataclass
@@ -38,6 +38,7 @@ class History:
     seconds: float = 0.0
     loading_seconds: float = 0.0
     crops: int = 0
+    best_step: int = 0
     progress: float = 0.0
     losses: list[dict[str, float]] = field(default_factory=list)
     scores: list[tuple[int, float]] = field(default_factory=list)
@@ -138,6 +139,7 @@ class Trainer:
             self._best_score = validate(self.best) if self.history.scores else 0.0
         if score >= _AS_GOOD * self._best_score:
             self.best.load_state_dict(self.average.state_dict())
+            self.history.best_step = self.history.step
             self._best_score = max(score, self._best_score)
         self.history.scores.append((self.history.step, score))
 

@@ -12,6 +12,7 @@ _OBJECT_SHARE = 0.52
 _MISTAKE_SHARE = 0.3
 _REJECTED_SHARE = 0.08
 _MISTAKES_KEPT = 1500
+_HUGE, _PART = 600, 200  # pixels
 
 
 class Focus(NamedTuple):
@@ -37,6 +38,15 @@ def _at_box(ground: int, box: np.ndarray) -> Focus:
     return Focus(ground, (x0 + x1) / 2, (y0 + y1) / 2, max(x1 - x0, y1 - y0))
 
 
+def _over_box(ground: int, box: np.ndarray) -> list[Focus]:
+    """One focus; or for an object larger than a window, one on each part of it."""
+    whole = _at_box(ground, box)
+    if whole.size <= _HUGE:
+        return [whole]
+    xs, ys = (np.linspace(a, b, round((b - a) / _PART) + 2)[1:-1] for a, b in box.reshape(2, 2).T)
+    return [whole._replace(x=x, y=y) for x in xs.tolist() for y in ys.tolist()]
+
+
 class Sampler:
     def __init__(self, grounds: Sequence[Ground], rng: np.random.Generator) -> None:
         self.grounds, self.rng = grounds, rng
@@ -48,7 +58,7 @@ class Sampler:
             # One crop of a crowd shows many of its members, so lone objects are chosen more.
             crowd = np.bincount(ground.classes)[ground.classes] ** -0.25
             for box, kind, weight in zip(ground.boxes, ground.classes, crowd, strict=True):
-                kinds[ground.source, kind].append((_at_box(i, box), weight))
+                kinds[ground.source, kind] += [(focus, weight) for focus in _over_box(i, box)]
         self.objects = [focus for members in kinds.values() for focus, _ in members]
         weights = [np.array([weight for _, weight in members]) for members in kinds.values()]
         self.object_odds = np.cumsum(

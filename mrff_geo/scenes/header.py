@@ -2,12 +2,14 @@
 
 import os
 import re
+import zlib
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import shapely
+from rasterio.windows import Window
 
 from .. import crs as systems
 from ..errors import SceneError
@@ -182,12 +184,14 @@ def _acquired(dataset: Dataset) -> str | None:
 
 
 def _version(dataset: Dataset, local: bool) -> str:
-    if local:
-        files = [os.stat(file) for file in dataset.files if os.path.exists(file)]
-        return str([(file.st_size, file.st_mtime_ns) for file in files])
-    # Where a file's last block lies changes with nearly any change to what comes before it.
-    rows, columns = dataset.block_shapes[0]
-    last = f"{(dataset.width - 1) // columns}_{(dataset.height - 1) // rows}"
-    return str(
-        [dataset.get_tag_item(f"BLOCK_{item}_{last}", "TIFF", 1) for item in ("OFFSET", "SIZE")]
-    )
+    files = [os.stat(file) for file in dataset.files if os.path.exists(file)]
+    marks: list[object] = [(file.st_size, file.st_mtime_ns) for file in files]
+    if not local:
+        # GDAL tells us no size or date. Where a compressed file's last block lies changes with
+        # nearly any edit, and the pixels in the middle change with any new picture.
+        rows, columns = dataset.block_shapes[0]
+        last = f"{(dataset.width - 1) // columns}_{(dataset.height - 1) // rows}"
+        marks += [dataset.get_tag_item(f"BLOCK_{x}_{last}", "TIFF", 1) for x in ("OFFSET", "SIZE")]
+        row = 0 if dataset.driver in _IN_ORDER else dataset.height // 2
+        marks.append(zlib.crc32(dataset.read(1, window=Window(dataset.width // 2, row, 16, 1))))
+    return str(marks)

@@ -45,7 +45,7 @@ def fit(
     torch.set_num_threads(min(torch.get_num_threads(), usable_cores()))
     cv2.setNumThreads(0)  # its threads would only fight torch's
     pixels = max(8e6, (schedule.steps or schedule.seconds * _STEPS_A_SECOND) * _PIXELS_A_STEP)
-    watched = limited(validation, pixels / 3)
+    watched = limited(validation, max(8e6, pixels / 3))
 
     def validate(network: Network) -> float:
         engine, cutting = TorchEngine(network, where), Cutting(single_pass=True)
@@ -85,6 +85,7 @@ def fit(
         history = trainer.history
         facts = {
             "steps": history.step,
+            "kept_step": history.best_step,
             "crops": history.crops,
             "minutes": round(history.seconds / 60, 2),
             "loading_share": round(history.loading_seconds / max(history.seconds, 1e-9), 3),

@@ -31,7 +31,9 @@ def _merits(trial: Trial, levels: Floats) -> Floats:
 
 def choose_thresholds(predictions: Predictions) -> dict[str, float]:
     """The middle of the range that does about as well as the best: it is steadier than the best."""
+    quantile = 0.5
     if predictions.card.merge == "dissolve":
+        quantile = 0.2  # the inside of a large area scores low, and losing it costs no count
         levels = np.arange(0.1, 0.85, 0.1)
         merits = np.concatenate(
             [_merits(predictions.trial(level), np.zeros(1)) for level in levels]
@@ -40,7 +42,7 @@ def choose_thresholds(predictions: Predictions) -> dict[str, float]:
         levels = np.arange(0.05, 0.9, 0.01)
         merits = _merits(predictions.trial(max(LOWEST_CONFIDENCE, levels[0])), levels)
     return {
-        name: round(float(np.median(levels[own >= _AS_GOOD * own.max()])), 2)
+        name: round(float(np.quantile(levels[own >= _AS_GOOD * own.max()], quantile)), 2)
         if own.any()
         else _UNKNOWN
         for name, own in zip(predictions.card.classes, merits.T, strict=True)
