@@ -5,7 +5,7 @@ from pathlib import Path
 
 import torch
 from safetensors import SafetensorError
-from safetensors.torch import load, save_file
+from safetensors.torch import load, save
 
 from .architecture import ANCHORS_PER_SCALE
 from .card import WEIGHTS, Card, damaged, read_file
@@ -16,7 +16,8 @@ _FIRST_KERNEL = "backbone.stem.0.0.weight"
 
 
 def save_network(network: Network, folder: Path) -> None:
-    save_file({k: v.cpu().contiguous() for k, v in network.state_dict().items()}, folder / WEIGHTS)
+    tensors = {name: value.cpu().contiguous() for name, value in network.state_dict().items()}
+    (folder / WEIGHTS).write_bytes(save(tensors))  # save_file would make it private to its owner
 
 
 def load_network(folder: Path, card: Card) -> Network:
