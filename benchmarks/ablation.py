@@ -14,7 +14,9 @@ import numpy as np
 
 import mrff_geo
 from mrff_geo_models.card import load_card
+from mrff_geo_models.export import Export
 from mrff_geo_models.runtime import session
+from mrff_geo_models.weights import load_network
 
 WORK = Path(__file__).parent / "work"
 PARTS = {
@@ -44,17 +46,17 @@ def trained(name: str, data: Path, steps: int, **options: object) -> Path:
 
 
 def speed(model: Path) -> str:
-    """Milliseconds of one core for a window."""
-    graph, times = session((model / "cpu.onnx").read_bytes()), []
-    feed = {
-        "pixels": np.full((1, 608, 608, 3), 100, np.uint8),
-        "floor": np.array([0.2], np.float32),
-    }
+    """Milliseconds of one core for a window in int8, even if `train` chose float32."""
+    card, pixels = load_card(model), np.full((1, 608, 608, 3), 100, np.uint8)
+    graph = (model / "cpu.onnx").read_bytes()
+    if card.precision != "int8":
+        graph = Export(load_network(model, card)).int8(pixels)
+    run, times = session(graph).run, []
     for _ in range(25):
         started = time.process_time()
-        graph.run(None, feed)
+        run(None, {"pixels": pixels, "floor": np.array([0.2], np.float32)})
         times.append(time.process_time() - started)
-    return f"{1000 * np.median(times):.1f} ({load_card(model).precision})"
+    return f"{1000 * np.median(times):.1f}"
 
 
 def parts(root: Path) -> None:

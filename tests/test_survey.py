@@ -83,11 +83,17 @@ def test_scenes_in_two_zones(tmp_path, overlap):
     )
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(5))
 def test_misplaced_scenes(tmp_path, seed):
     folder = cut_in_nine(tmp_path, painted(GRID), 120, shift=7, seed=seed)
     assert_same(mrff_geo.survey(folder, model=exact()).geometry, on_map(GRID), 7.5)
     assert len(mrff_geo.survey(folder, model=exact(), max_shift=0)) > 1.1 * len(GRID)
+
+
+def test_a_long_shift_is_found_by_way_of_a_third_scene(tmp_path):
+    for number, east in enumerate((-9, 0, 9)):
+        save(tmp_path / f"{number}.tif", painted(BOXES), Affine.translation(east, 0) * PLACE)
+    assert len(mrff_geo.survey(tmp_path, model=exact())) == len(BOXES)
 
 
 def test_a_real_scene_in_nine_parts(data, tmp_path):

@@ -17,7 +17,7 @@ _LOGIT_RANGE = (-9.0, 6.0)
 
 
 def _ranges(body: onnx.ModelProto, feeds: Sequence[dict]) -> dict[str, tuple[float, float]]:
-    """The range of each activation, less its rarest extremes."""
+    """The whole range of each activation. Its rare peaks are the objects, so none is clipped."""
     probe = onnx.ModelProto()
     probe.CopyFrom(body)
     names = [name for node in body.graph.node for name in node.output]
@@ -25,7 +25,7 @@ def _ranges(body: onnx.ModelProto, feeds: Sequence[dict]) -> dict[str, tuple[flo
     probe.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
     run = session(probe.SerializeToString()).run
     seen = np.array([[(x.min(), x.max()) for x in run(None, feed)] for feed in feeds])
-    low, high = np.percentile(seen[..., 0], 10, axis=0), np.percentile(seen[..., 1], 90, axis=0)
+    low, high = seen[..., 0].min(0), seen[..., 1].max(0)
     return {name: (min(a, 0.0), max(b, 1e-3)) for name, a, b in zip(names, low, high, strict=True)}
 
 
