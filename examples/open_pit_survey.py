@@ -1,6 +1,6 @@
 """The survey paper's case study, on a drawn district: train on one, map the pits of another.
 
-    python examples/open_pit_survey.py FOLDER [--minutes 3]
+    python examples/open_pit_survey.py FOLDER [--minutes 5]
 
 The imagery is drawn. This shows the method, and says nothing about accuracy on real mines.
 """
@@ -101,7 +101,7 @@ if __name__ == "__main__":
     parser.add_argument(
         "folder", type=Path, help="a new folder for the imagery, the model and the results"
     )
-    parser.add_argument("--minutes", type=float, default=3)
+    parser.add_argument("--minutes", type=float, default=5)
     parser.add_argument("--side", type=int, default=6000, help="of a district, in pixels")
     logging.basicConfig(format="%(message)s")
     logging.getLogger("mrff_geo").setLevel(logging.INFO)

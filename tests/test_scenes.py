@@ -502,11 +502,15 @@ def stored_forms(folder, pixels, transform, crs):
 
 
 def test_a_real_scene_stored_many_ways(data, tmp_path):
+    """For its aircraft. Small tanks near the threshold do come and go: see docs/accuracy.md."""
     with rasterio.open(data / "airbus-aircraft/val/34ae857d.jpg") as file:
         pixels, transform, crs = file.read().transpose(1, 2, 0), file.transform, file.crs
     plain, forms = stored_forms(tmp_path, pixels, transform, crs)
-    expected = mrff_geo.detect(plain)
-    scores = {name: f1(expected, mrff_geo.detect(path)) for name, (path, _) in forms.items()}
+    options = {"classes": ["aircraft"]}
+    expected = mrff_geo.detect(plain, **options)
+    scores = {
+        name: f1(expected, mrff_geo.detect(path, **options)) for name, (path, _) in forms.items()
+    }
     print(len(expected), scores)
     assert len(expected) >= 15
     assert all(scores[name] >= (1 if same else 0.95) for name, (_, same) in forms.items()), scores

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import signal
 import sys
 from typing import Any
 
@@ -52,4 +53,6 @@ for module in (detect, survey, train, evaluate, info, report):
 def main() -> None:
     # We keep every core busy ourselves, and NumPy's idle threads would spin on them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # A batch queue, or the QGIS plugin, stops a run as Ctrl-C does: with its work kept.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     cli(prog_name="mrff-geo", windows_expand_args=False)

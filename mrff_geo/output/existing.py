@@ -67,12 +67,14 @@ def check(path: Path, layers: list[str], overwrite: bool) -> None:
             ) from error
 
 
-def conventions(path: Path) -> tuple[str, str | None]:
-    """What a result must follow to fit in: the GeoPackage's version, and its coverage's CRS."""
+def conventions(path: Path, layer: str) -> tuple[str, str | None]:
+    """What a result must follow to fit in: the GeoPackage's version, and other runs' coverage CRS."""
     with suppress(sqlite3.Error), closing(GeoPackage(path, wait=1.0)) as package:
         # Version 1.4 has other triggers on a spatial index than those before it.
         version = "1.4" if package.rows("PRAGMA user_version")[0][0] >= 10400 else GPKG_VERSION
-        return version, next(map(package.crs, shared_tables(package, "coverage")), None)
+        sql = "SELECT 1 FROM {} WHERE lower(layer) != lower(?) LIMIT 1"
+        used = [t for t in shared_tables(package, "coverage") if package.rows(sql.format(t), layer)]
+        return version, next(map(package.crs, used), None)
     return GPKG_VERSION, None
 
 
@@ -89,6 +91,9 @@ def add(path: Path, staged: Path, layers: list[str], overwrite: bool) -> None:
         package.db.execute("BEGIN IMMEDIATE")
         _check_names(package, path, layers, overwrite)
         kept = _clear(package, layers[0])
+        for table in shared_tables(package, "coverage"):
+            if not package.rows(f"SELECT 1 FROM main.{table} LIMIT 1"):
+                package.drop(table)  # so that it is made again, in this run's CRS
         for layer in layers:
             package.create(layer, layer)
         for kind in _MARKS:

@@ -103,7 +103,7 @@ class Target:
             if self.suffix == ".csv":
                 write_csv(path, detections)
                 return
-            version, coverage_crs = existing.conventions(self.path)
+            version, coverage_crs = existing.conventions(self.path, self.layer)
             write_layer(path, self.layer, detections, kind, version=version)
             if self.suffix != ".gpkg":
                 return

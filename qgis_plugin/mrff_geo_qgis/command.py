@@ -6,7 +6,6 @@ import json
 import os
 import re
 import shutil
-import signal
 import subprocess
 import tempfile
 import threading
@@ -73,5 +72,4 @@ def _stop_when_cancelled(process: subprocess.Popen, feedback: QgsProcessingFeedb
             return
         except subprocess.TimeoutExpired:
             pass
-    # An interrupt lets training save its model. Windows has none for a process with no console.
-    process.send_signal(signal.SIGTERM if os.name == "nt" else signal.SIGINT)
+    process.terminate()  # which lets training save its model, except on Windows
