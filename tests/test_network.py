@@ -94,7 +94,7 @@ def test_any_mask_gives_a_valid_outline():
     assert (shapely.is_valid(shapes) & shapely.covered_by(shapes, shapely.box(0, 0, 50, 600))).all()
 
 
-def test_the_export_computes_what_torch_does():
+def test_the_export_computes_what_torch_does(monkeypatch):
     torch.manual_seed(0)
     design = replace(SIZES["nano"], backbone="vovnet", mask_head="blendmask", paper_head=True)
     network = Network(design, 4, 2)
@@ -103,9 +103,13 @@ def test_the_export_computes_what_torch_does():
         for _ in range(60):  # so that normalisation brings the features to life
             network(pixels)
         expected = Detector(network.eval())(pixels, floor := torch.tensor([0.02]))
-    results = session(Export(network).float32()).run(
-        None, {"pixels": pixels.numpy(), "floor": floor.numpy()}
-    )
+    export, feed = Export(network), {"pixels": pixels.numpy(), "floor": floor.numpy()}
+    results = session(export.float32()).run(None, feed)
+    quick = session(export.int8(pixels.numpy())).run(None, feed)
+    monkeypatch.setattr("mrff_geo_models.export.quicken", lambda graph: None)
+    plain = session(export.int8(pixels.numpy())).run(None, feed)
+    assert len(plain[1]) > 10
+    assert all(map(np.array_equal, quick, plain))
     assert len(expected.scores) > 10
     for got, wanted in zip(results, expected[1:], strict=True):
         assert got[:10] == pytest.approx(wanted[:10].numpy(), abs=2e-3)  # later scores tie

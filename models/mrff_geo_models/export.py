@@ -18,6 +18,7 @@ from torch import Tensor, nn
 from .decode import Detector
 from .network import Maps, Network
 from .quantise import quantise, sink_dequantise
+from .rewrite import quicken
 
 _OUTPUTS = ["boxes", "scores", "classes", "masks"]
 _KERNEL_WIDTH = 16
@@ -110,6 +111,7 @@ class Export:
         """Calibrated on (row, column, band) samples whose sides are multiples of 32."""
         model = self._joined(quantise(self.body, samples, self.logit_names))
         sink_dequantise(model.graph)
+        quicken(model.graph)
         return model.SerializeToString()
 
     def _joined(self, body: onnx.ModelProto) -> onnx.ModelProto:

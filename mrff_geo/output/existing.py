@@ -68,7 +68,7 @@ def check(path: Path, layers: list[str], overwrite: bool) -> None:
 
 
 def conventions(path: Path, layer: str) -> tuple[str, str | None]:
-    """What a result must follow to fit in: the GeoPackage's version, and other runs' coverage CRS."""
+    """What a result must follow: the GeoPackage's version, and other runs' coverage CRS."""
     with suppress(sqlite3.Error), closing(GeoPackage(path, wait=1.0)) as package:
         # Version 1.4 has other triggers on a spatial index than those before it.
         version = "1.4" if package.rows("PRAGMA user_version")[0][0] >= 10400 else GPKG_VERSION
