@@ -91,9 +91,9 @@ def add(path: Path, staged: Path, layers: list[str], overwrite: bool) -> None:
         package.db.execute("BEGIN IMMEDIATE")
         _check_names(package, path, layers, overwrite)
         kept = _clear(package, layers[0])
-        for table in shared_tables(package, "coverage"):
-            if not package.rows(f"SELECT 1 FROM main.{table} LIMIT 1"):
-                package.drop(table)  # so that it is made again, in this run's CRS
+        for name in shared_tables(package, "coverage"):
+            if not package.rows(f"SELECT 1 FROM main.{name} LIMIT 1"):
+                package.drop(name)  # so that it is made again, in this run's CRS
         for layer in layers:
             package.create(layer, layer)
         for kind in _MARKS:
