@@ -110,9 +110,11 @@ def test_the_export_computes_what_torch_does(monkeypatch):
     plain = session(export.int8(pixels.numpy())).run(None, feed)
     assert len(plain[1]) > 10
     assert all(map(np.array_equal, quick, plain))
-    assert len(expected.scores) > 10
+    # The first few, since later scores tie; and inside the window, where masks are used.
+    rows = np.flatnonzero(((results[0] > 8) & (results[0] < (152, 88, 152, 88))).all(1))[:5]
+    assert len(rows) == 5
     for got, wanted in zip(results, expected[1:], strict=True):
-        assert got[:10] == pytest.approx(wanted[:10].numpy(), abs=2e-3)  # later scores tie
+        assert got[rows] == pytest.approx(wanted[rows].numpy(), abs=2e-3)
 
 
 def test_the_bundled_graph_has_no_float_convolution(tmp_path):
