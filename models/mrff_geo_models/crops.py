@@ -1,7 +1,9 @@
 """Draws one training crop from its plan: the warp, and the labels carried through it."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 import cv2
 import numpy as np
@@ -15,6 +17,8 @@ from .sampler import CropPlan, Focus
 CELL = 4
 """Pixels along one side of a cell of `Crop.taught`: the finest stride."""
 _VISIBLE = 0.4  # an object cut to less than this share of its box is ignored
+_SCALES, _ENLARGED_SCALE = (0.52, 1.5), 2.4
+_SMALLEST = 9  # pixels; an object is not shrunk past this
 _Rect = tuple[int, int, int, int]
 
 
@@ -41,10 +45,12 @@ class Crop:
 
 def draw_crop(grounds: Sequence[Ground], plan: CropPlan, with_masks: bool) -> Crop:
     rng, side = np.random.default_rng(plan.seed), plan.side
-    rects: list[_Rect] = [(0, 0, side, side)]
-    if len(plan.foci) == 4:
-        x, y = (rng.uniform(0.38, 0.62, 2) * side / CELL).astype(int) * CELL
-        rects = [(0, 0, x, y), (x, 0, side, y), (0, y, x, side), (x, y, side, side)]
+    across = math.isqrt(len(plan.foci))
+    seams = np.arange(1, across) + rng.uniform(-0.48, 0.48, (2, across - 1)) / across
+    xs, ys = (
+        [0, *own, side] for own in (seams * side / across // CELL * CELL).astype(int).tolist()
+    )
+    rects = [(x0, y0, x1, y1) for y0, y1 in pairwise(ys) for x0, x1 in pairwise(xs)]
     crop = Crop(
         np.zeros((side, side, grounds[0].pixels().shape[2]), np.uint8),
         np.zeros((side // CELL, side // CELL, len(grounds[0].taught)), bool),
@@ -62,12 +68,21 @@ def draw_crop(grounds: Sequence[Ground], plan: CropPlan, with_masks: bool) -> Cr
     return crop
 
 
+def _choose_scale(focus: Focus, size: np.ndarray, rng: np.random.Generator) -> float:
+    least, most = _SCALES
+    if focus.size:
+        least = np.clip(_SMALLEST / focus.size, least, 1)
+        # Now and then as large as a finer sensor would show it, if the tile has room.
+        most = np.clip(size.min() / focus.size, 1, _ENLARGED_SCALE if rng.random() < 0.25 else most)
+    return np.exp(rng.uniform(np.log(least), np.log(most)))
+
+
 def _choose_warp(
     ground: Ground, focus: Focus, size: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
     """The 2×3 matrix from the ground's pixels to the tile's."""
     native = rng.random() < 0.25  # no interpolation, as sharp as `detect` sees it
-    scale = 1.0 if native else np.exp(rng.uniform(np.log(0.56), np.log(1.5)))
+    scale = 1.0 if native else _choose_scale(focus, size, rng)
     angle = int(rng.integers(4)) * np.pi / 2
     if not native:
         # A box turned by any other angle no longer fits its object, unless there is an outline.

@@ -16,6 +16,7 @@ _BOX_WEIGHT = 3.0
 _MASK_WEIGHT = 1.0
 _MASKS_PER_OBJECT = 2
 _MASKS_PER_BATCH = 128
+_SETTLED = -8.0  # nearly all logits are under this, where they have nothing left to learn
 _COORD_WEIGHT, _NO_OBJECT_WEIGHT = 5.0, 0.5
 
 
@@ -49,13 +50,17 @@ def _aligned_terms(
     owner, answer = quality.nonzero(as_tuple=True)
     slot, kind = found.slot[owner, answer], batch.classes[owner]
     target, weight = torch.zeros_like(logits), taught.float()
-    target[slot, kind] = quality[owner, answer]
+    # Small boxes overlap less well, and should not score much lower for that.
+    target[slot, kind] = (quality / quality.amax(1, keepdim=True).sqrt())[owner, answer]
     weight[slot] = batch.weights[owner, None]  # an object of one class is not of any other
+    live = logits.detach().amax(1) > _SETTLED
+    live[slot] = True
+    live = live.nonzero()[:, 0]
     share = quality[owner, answer] * batch.weights[owner]
     total = share.sum().clamp(min=len(batch.pixels))
     misplaced = 1 - giou(found.boxes[owner, answer], batch.boxes[owner])
     return {
-        "score": bce(logits, target, weight, reduction="sum") / total,
+        "score": bce(logits[live], target[live], weight[live], reduction="sum") / total,
         "box": _BOX_WEIGHT * (misplaced * share).sum() / total,
     }, quality
 

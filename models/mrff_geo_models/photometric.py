@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 _LEVELS = np.linspace(0, 1, 256, dtype=np.float32)[:, None]
+_GREY = np.tile([0.299, 0.587, 0.114], (3, 1))
 _NOISE = np.random.default_rng(0).standard_normal(1 << 20, dtype=np.float32)
 
 
@@ -16,8 +17,10 @@ def vary(pixels: NDArray[np.uint8], rng: np.random.Generator) -> NDArray[np.uint
     image: Any = pixels
     if bands == 3:
         saturation = 0.0 if rng.random() < 0.1 else rng.uniform(0.6, 1.4)
-        grey = np.tile([0.299, 0.587, 0.114], (3, 1))
-        image = cv2.transform(image, saturation * np.eye(3) + (1 - saturation) * grey)
+        colour = np.eye(3) - _GREY
+        if rng.random() < 0.08:  # aircraft, hulls and courts are painted any colour
+            colour = colour[:, rng.permutation(3)]
+        image = cv2.transform(image, _GREY + saturation * colour)
 
     dice = rng.random()
     if dice < 0.12:
@@ -35,6 +38,6 @@ def vary(pixels: NDArray[np.uint8], rng: np.random.Generator) -> NDArray[np.uint
     image = cv2.LUT(image, table[None]).reshape(pixels.shape)
 
     if rng.random() < 0.1:
-        noise = np.resize(_NOISE[rng.integers(len(_NOISE) // 2) :], pixels.shape)
+        noise = np.resize(_NOISE[rng.integers(len(_NOISE) // 2) :][: pixels.size], pixels.shape)
         image = (image + noise * np.float32(rng.uniform(2, 7))).clip(0, 255).astype(np.uint8)
     return image

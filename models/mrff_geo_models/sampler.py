@@ -13,6 +13,10 @@ _MISTAKE_SHARE = 0.3
 _REJECTED_SHARE = 0.08
 _MISTAKES_KEPT = 1500
 _HUGE, _PART = 600, 200  # pixels
+_FITS = {2: 0.36, 3: 0.22}
+"""By tiles along a mosaic's side: the largest object that it shows, as a share of that side."""
+_FINE_SHARE = 0.55
+_LARGE, _LARGE_ODDS = 92, 2.5  # such objects fill no mosaic's tiles, so they lead more crops
 
 
 class Focus(NamedTuple):
@@ -28,7 +32,7 @@ class CropPlan(NamedTuple):
     """All that decides one crop, so that any worker draws the same one."""
 
     foci: tuple[Focus, ...]
-    """One focus, or four for a mosaic."""
+    """One focus, or four or nine for a mosaic."""
     side: int
     seed: int
 
@@ -59,11 +63,13 @@ class Sampler:
             crowd = np.bincount(ground.classes)[ground.classes] ** -0.25
             for box, kind, weight in zip(ground.boxes, ground.classes, crowd, strict=True):
                 kinds[ground.source, kind] += [(focus, weight) for focus in _over_box(i, box)]
-        self.objects = [focus for members in kinds.values() for focus, _ in members]
+        objects = [focus for members in kinds.values() for focus, _ in members]
         weights = [np.array([weight for _, weight in members]) for members in kinds.values()]
-        self.object_odds = np.cumsum(
-            np.concatenate([w / w.sum() * len(w) ** 0.25 for w in weights])
-        )
+        odds = np.concatenate([w / w.sum() * len(w) ** 0.25 for w in weights])
+        order = np.argsort([focus.size for focus in objects], kind="stable")
+        self.objects = [objects[i] for i in order]
+        self.sizes = np.array([focus.size for focus in self.objects])
+        self.object_odds = np.cumsum(odds[order] * np.where(self.sizes > _LARGE, _LARGE_ODDS, 1))
 
         self.cells = [None if g.labelled is None else np.flatnonzero(g.labelled) for g in grounds]
         self.ground_odds = np.cumsum(
@@ -74,12 +80,12 @@ class Sampler:
         )
 
     def plan(self, side: int, mosaic_share: float) -> CropPlan:
-        foci = [self._focus()]
-        fits = 0.36 * side
-        if foci[0].size < fits and self.rng.random() < mosaic_share:
-            while len(foci) < 4:
-                if (focus := self._focus()).size < fits:
-                    foci.append(focus)
+        """A small object needs few pixels around it, so one crop can teach several."""
+        foci = [self._focus(np.inf)]
+        if foci[0].size < _FITS[2] * side and self.rng.random() < mosaic_share:
+            fine = foci[0].size < _FITS[3] * side and self.rng.random() < _FINE_SHARE
+            across = 3 if fine else 2
+            foci += [self._focus(_FITS[across] * side) for _ in range(across**2 - 1)]
         return CropPlan(tuple(foci), side, int(self.rng.integers(2**63)))
 
     def remember(self, mistakes: Sequence[Focus]) -> None:
@@ -89,13 +95,15 @@ class Sampler:
     def _draw(self, odds: np.ndarray) -> int:
         return int(np.searchsorted(odds, self.rng.random() * odds[-1], side="right"))
 
-    def _focus(self) -> Focus:
-        dice = self.rng.random()
-        if dice < _OBJECT_SHARE:
-            return self.objects[self._draw(self.object_odds)]
+    def _focus(self, largest: float) -> Focus:
+        dice, fitting = self.rng.random(), np.searchsorted(self.sizes, largest)
+        if dice < _OBJECT_SHARE and fitting:
+            return self.objects[self._draw(self.object_odds[:fitting])]
         # A short queue would show the same few places over and over.
         if dice < _OBJECT_SHARE + _MISTAKE_SHARE and len(self.mistakes) > 50:
-            return self.mistakes.pop(self.rng.integers(len(self.mistakes)))
+            for i in self.rng.integers(len(self.mistakes), size=3):
+                if self.mistakes[i].size < largest:
+                    return self.mistakes.pop(i)
         if dice > 1 - _REJECTED_SHARE and self.rejected:
             return self.rejected[self.rng.integers(len(self.rejected))]
         i = self._draw(self.ground_odds)

@@ -37,5 +37,5 @@ class Schedule:
         if self.paper:
             return self.crop, self.batch, 0.0
         if progress < _FINISH:
-            return self.crop, self.batch, 0.55
+            return self.crop, self.batch, 0.7
         return self.crop * 3 // 64 * 32, max(2, self.batch // 2), 0.3
