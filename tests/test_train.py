@@ -14,6 +14,7 @@ from mrff_geo.errors import OutputError, TrainingError
 from mrff_geo.evaluation.predict import open_labelled
 from mrff_geo.labels.dataset import Labelling, read_dataset
 from mrff_geo.training.prepare import prepare
+from mrff_geo.training.recipe import load_recipe
 from mrff_geo.training.scale import choose_scale
 from mrff_geo.training.split import split_by_ground
 from mrff_geo_models.anchors import fit_anchors
@@ -80,6 +81,35 @@ def test_crops_never_teach_an_unknown_object_as_background(tmp_path):
         assert not (bright & crop.taught[..., 0]).any()
         unknown += bright.any()
     assert unknown > 10
+
+
+def test_a_recipe_teaches_absent_classes_but_never_scores_them(tmp_path):
+    for split in ("train", "val"):
+        (tmp_path / "set" / split).mkdir(parents=True)
+        labelled(tmp_path / "set" / split, BOXES)
+    (tmp_path / "recipe.toml").write_text(
+        '[[sources]]\nfolder = "set"\nlabels = ["thing"]\nabsent = ["other"]\n'
+        'unsure = {"a.tif" = [[900, 10, 950, 70]]}'
+    )
+    recipe = load_recipe(tmp_path / "recipe.toml")
+    (train,), (val,) = (recipe.read(tmp_path, split) for split in ("train", "val"))
+    (ground,) = prepare([open_labelled(train, Inputs(), None)], ["thing", "other"], tmp_path)
+    assert ground.taught.all()
+    assert ground.ignored.tolist() == [[900, 10, 950, 70]]
+    assert len(ground.boxes) == len(val.shapes) == len(BOXES)
+    assert val.classes == {"thing"}
+
+
+def test_the_tiles_of_a_mosaic_fill_its_crops(tmp_path):
+    grounds = prepare(labelled(tmp_path, [shapely.box(500, 500, 520, 520)]), ["thing"], tmp_path)
+    crops = crops_of(grounds)
+    assert {len(crop.tiles) for crop in crops} == {1, 4, 9}
+    for crop in crops:
+        tiles = shapely.box(*np.transpose([rect for rect, _, _ in crop.tiles]))
+        assert shapely.area(tiles).sum() == shapely.union_all(tiles).area == 192**2
+        for x0, y0, x1, y1 in crop.boxes:
+            place = crop.focus_at((x0 + x1) / 2, (y0 + y1) / 2, 0)
+            assert shapely.contains_xy(shapely.box(*grounds[0].boxes[0]), place.x, place.y)
 
 
 def test_the_same_ground_is_never_on_both_sides(tmp_path):

@@ -6,9 +6,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+import numpy as np
+
 from ..errors import OptionError
+from ..geometry import box_shapes
 from ..labels.dataset import Labelling, read_dataset
-from ..labels.table import LabelledScene
+from ..labels.table import IGNORED, LabelledScene
 from ..paths import PathLike
 
 
@@ -19,10 +22,25 @@ class RecipeSource:
     folder: str
     labels: Sequence[str]
     """The classes of which it has no unlabelled object."""
+    absent: Sequence[str] = ()
+    """Classes that it does not label, but that its `train` images hold only where `unsure` says."""
+    unsure: dict[str, list[list[float]]] = field(default_factory=dict)
+    """By a `train` image's name: boxes in its pixels that are not taught as background."""
     images: str = "*"
     resolution: float | None = None
     credit: str = ""
     terms: str = ""
+
+    def completed(self, scene: LabelledScene) -> LabelledScene:
+        """The scene as it is trained on. It must not be scored."""
+        boxes = box_shapes(np.reshape(self.unsure.get(scene.header.name, []), (-1, 4)))
+        return replace(
+            scene,
+            shapes=np.r_[scene.shapes, boxes],
+            names=np.r_[scene.names, np.full(len(boxes), "")],
+            roles=np.r_[scene.roles, np.full(len(boxes), IGNORED)],
+            classes=scene.classes.union(self.absent),
+        )
 
 
 @dataclass(frozen=True)
@@ -46,7 +64,7 @@ class Recipe:
         scenes = []
         for source in self.sources:
             labelling = Labelling(rename=self.rename, complete=True, resolution=source.resolution)
-            scenes += [
+            own = [
                 replace(
                     scene,
                     source=f"{source.folder}/{source.images}",
@@ -55,6 +73,7 @@ class Recipe:
                 for scene in read_dataset([Path(root, source.folder, split)], labelling).scenes
                 if fnmatch.fnmatch(scene.header.name, source.images)
             ]
+            scenes += map(source.completed, own) if split == "train" else own
         return scenes
 
 
