@@ -75,10 +75,13 @@ def _absorb_echoes(objects: Objects, views: Views) -> tuple[Objects, Bools]:
     """
     a, b, _ = sharing_ground(objects, views)
     merit = objects.scores * shapely.area(objects.shapes) ** _WHOLE_OVER_PART
-    winner, loser = np.where(merit[a] >= merit[b], (a, b), (b, a))
+    order = np.argsort(-merit, kind="stable")
+    rank = np.argsort(order)
+    links = Links(rank[a], rank[b], np.maximum(merit[a], merit[b]))
+    winner = order[_join_best_first(len(objects), links)[rank]]
     scores = objects.scores.copy()
-    np.maximum.at(scores, winner, objects.scores[loser])
-    return replace(objects, scores=scores), ~np.isin(np.arange(len(objects)), loser)
+    np.maximum.at(scores, winner, objects.scores)
+    return replace(objects, scores=scores), winner == np.arange(len(objects))
 
 
 def _leaders(found: Objects, links: Links) -> Ints:
