@@ -37,10 +37,10 @@ def bare(path: str) -> None:
 
 def boxes(scene: str, output: str) -> None:
     import mrff_geo
-    from mrff_geo.engines import base, cpu
+    from mrff_geo.engines import cpu, frames
     from mrff_geo.model import load_model
 
-    cpu.from_network = lambda *columns: base.from_network(*columns[:-1], columns[-1][:, :0])
+    cpu.from_network = lambda *columns: frames.from_network(*columns[:-1], columns[-1][:, :0])
     model = load_model()
     mrff_geo.detect(
         scene,

@@ -6,6 +6,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
+
 from .cores import usable_cores
 from .coverage import Blanks, find_blanks
 from .detections import Detections, nothing
@@ -15,6 +17,7 @@ from .scenes.reader import IMAGERY, Pixels, SceneReader
 from .tiling import Block
 
 _PIXELS_AHEAD = 5_000_000  # for each reader
+_SHARING = 16  # windows that one core should take together, where they share layers
 
 
 class Searched(NamedTuple):
@@ -32,18 +35,20 @@ Runner = Callable[[Iterable[Block]], Iterator[Outcome]]
 
 
 def search_block(block: Block, pixels: Pixels, engine: Engine) -> Searched:
-    rect, tiling, windows = block.rect, block.tiling, block.windows
-    inside = tiling.bounds(windows) - rect[:2] * 2
-    if pixels.state is not None:
-        shown = [pixels.state[y0:y1, x0:x1].max() == IMAGERY for x0, y0, x1, y1 in inside]
+    """`pixels` are those of the block's `read_rect`."""
+    tiling, windows, state, corner = block.tiling, block.windows, pixels.state, block.read_rect[:2]
+    inside = tiling.bounds(windows) - corner * 2
+    if state is not None:
+        shown = [state[y0:y1, x0:x1].max() == IMAGERY for x0, y0, x1, y1 in inside]
         windows, inside = windows[shown], inside[shown]
+        x0, y0, x1, y1 = np.subtract(block.rect, corner * 2)
+        state = state[y0:y1, x0:x1]
     found = nothing()
     if len(windows):
-        found = engine(
-            Windows(pixels.image, inside[:, :2], (tiling.x.size, tiling.y.size)), block.floor
-        )
-        found = replace(found.moved(inside[found.view, :2] + rect[:2]), view=windows[found.view])
-    return Searched(found, find_blanks(pixels.state, rect), len(windows))
+        size = tiling.x.size, tiling.y.size
+        found = engine(Windows(pixels.image, inside[:, :2], size, tiling.context), block.floor)
+        found = replace(found.moved(inside[found.view, :2] + corner), view=windows[found.view])
+    return Searched(found, find_blanks(state, block.rect), len(windows))
 
 
 class BlockReader:
@@ -56,7 +61,7 @@ class BlockReader:
         if self._open is None or self._open.scene != block.scene:
             self.close()
             self._open = SceneReader(block.scene)
-        return self._open.read(block.rect)
+        return self._open.read(block.read_rect)
 
     def close(self) -> None:
         if self._open is not None:
@@ -80,10 +85,8 @@ def local_runner(engine: Engine, readers: int | None = None) -> Runner:
         def enough_behind_the_oldest() -> bool:
             behind = [block for block, _ in waiting][1:]
             pixels = sum(block.pixels for block in behind)
-            return (
-                sum(len(block.windows) for block in behind) > cores
-                and pixels > _PIXELS_AHEAD * readers
-            )
+            tasks = sum(len(b.windows) / (_SHARING if b.tiling.context else 1) for b in behind)
+            return tasks > cores and pixels > _PIXELS_AHEAD * readers
 
         def oldest() -> Outcome:
             block, future = waiting.popleft()

@@ -27,7 +27,7 @@ from .paths import redact
 from .pipeline import Search
 from .scenes.scene import Scene
 from .settings import Cutting, Keeping
-from .state import State
+from .state import BLOCKS_SINCE, State
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame
@@ -86,7 +86,7 @@ class Job:
             precision = "float16" if "float16" in self.device else "torch" in self.device
             state.settings = repr(
                 (
-                    __version__,
+                    BLOCKS_SINCE,
                     self.model.checksum,
                     self.model.card.inputs,
                     self.model.card.object_pixels,

@@ -7,6 +7,7 @@ import numpy as np
 
 from mrff_geo_models.card import Card
 
+from .engines.frames import GRID
 from .errors import OptionError
 from .geometry import Floats
 from .matching import SAME_IOU
@@ -52,15 +53,19 @@ class Cutting:
         return self.tile_size // 2 if self.stride is None else self.stride
 
     def tiling(self, grid: Grid, card: Card) -> Tiling:
-        sides = grid.columns, grid.rows
         if not self.single_pass:
-            return Tiling(*(Axis.regular(side, self.tile_size, self.step) for side in sides))
+            sides = grid.columns, grid.rows
+            x, y = (Axis.regular(side, self.tile_size, self.step) for side in sides)
+            reach = card.architecture.early_reach if card.architecture and card.frames else None
+            if reach and x.count * y.count > 1 and self.step + 2 * reach < 0.85 * self.tile_size:
+                return Tiling(x, y, context=-(-reach // GRID) * GRID)
+            return Tiling(x, y)
         if card.architecture is None:
             raise OptionError(
                 "--single-pass works with mrff-geo's own models only; raise --stride instead."
             )
         overlap = int(np.clip(card.object_pixels + 16, 64, 600))
-        return Tiling(*(Axis.single_pass(side, overlap) for side in sides))
+        return Tiling(Axis.single_pass(grid.columns, overlap), Axis.single_pass(grid.rows, overlap))
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,8 @@ from .scenes.scene import Scene
 from .tiling import Block
 
 FORMAT_VERSION = 1
+BLOCKS_SINCE = "0.1.0"
+"""The last release to change a block's windows or its result, for the same model and settings."""
 _SCHEMA = f"""
     CREATE TABLE IF NOT EXISTS blocks
         (scene TEXT, block INTEGER, result BLOB, PRIMARY KEY (scene, block));

@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 import shapely
 
+from .engines.frames import GRID, frame_size
 from .errors import OptionError
 from .geometry import Bools, Floats, Ints, box_shapes
 from .scenes.reader import Rect
@@ -72,6 +73,8 @@ class Tiling:
 
     x: Axis
     y: Axis
+    context: int = 0
+    """If windows share the network's early layers: how many pixels around them those see."""
 
     def __post_init__(self) -> None:
         if (count := self.x.count * self.y.count) > MOST_WINDOWS:
@@ -115,13 +118,23 @@ class Block:
 
     @property
     def pixels(self) -> int:
-        x0, y0, x1, y1 = self.rect
+        x0, y0, x1, y1 = self.read_rect
         return (x1 - x0) * (y1 - y0)
 
     @cached_property
     def rect(self) -> Rect:
         bounds = self.tiling.bounds(self.windows)
         return Rect(*bounds[:, :2].min(0).tolist(), *bounds[:, 2:].max(0).tolist())
+
+    @cached_property
+    def read_rect(self) -> Rect:
+        """`rect` with the context of its windows' frames."""
+        x, y, context = self.tiling.x, self.tiling.y, self.tiling.context
+        if not context:
+            return self.rect
+        first, last = (np.reshape(self.rect, (2, 2)) - [(0, 0), (x.size, y.size)]) // GRID * GRID
+        corners = np.r_[first - context, last + frame_size((x.size, y.size), context) + context]
+        return Rect(*corners.clip(0, (x.extent, y.extent) * 2).tolist())
 
 
 def window_groups(scene: Scene, tiling: Tiling) -> Iterator[Ints]:

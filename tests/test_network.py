@@ -18,6 +18,7 @@ from mrff_geo.outlines import trace
 from mrff_geo.training.design import choose_architecture
 from mrff_geo_models.anchors import kmeans
 from mrff_geo_models.architecture import MASK_REACH, SIZES
+from mrff_geo_models.backbone import Backbone
 from mrff_geo_models.card import BUNDLED, CPU_GRAPH
 from mrff_geo_models.decode import Detector
 from mrff_geo_models.export import Export
@@ -113,7 +114,7 @@ def test_the_export_computes_what_torch_does(monkeypatch):
     # The first few, since later scores tie; and inside the window, where masks are used.
     rows = np.flatnonzero(((results[0] > 8) & (results[0] < (152, 88, 152, 88))).all(1))[:5]
     assert len(rows) == 5
-    for got, wanted in zip(results, expected[1:], strict=True):
+    for got, wanted in zip(results[:4], expected[1:], strict=True):
         assert got[rows] == pytest.approx(wanted[rows].numpy(), abs=2e-3)
 
 
@@ -121,9 +122,39 @@ def test_the_bundled_graph_has_no_float_convolution(tmp_path):
     options = onnxruntime.SessionOptions()
     options.optimized_model_filepath, options.log_severity_level = str(tmp_path / "run.onnx"), 3
     onnxruntime.InferenceSession(BUNDLED / CPU_GRAPH, options)
-    kinds = [node.op_type for node in onnx.load(tmp_path / "run.onnx").graph.node]
-    assert "QLinearConv" in kinds
-    assert not {"Conv", "FusedConv", "QuantizeLinear"} & set(kinds)
+    early = onnx.load(tmp_path / "run.onnx").graph
+    (late,) = (field.g for node in early.node for field in node.attribute if field.name == "body")
+    for graph in (early, late):
+        kinds = {node.op_type for node in graph.node}
+        assert "QLinearConv" in kinds
+        assert not {"Conv", "FusedConv", "QuantizeLinear"} & kinds
+
+
+@pytest.mark.parametrize("size", SIZES)
+@pytest.mark.parametrize("res2", [False, True])
+def test_early_reach_is_how_far_the_early_maps_see(size, res2):
+    design = replace(SIZES[size], res2=(res2,) * 4, widths=(32,) * 4)
+    backbone = Backbone(design, 1).double().eval()
+    for weight in backbone.parameters():
+        torch.nn.init.constant_(weight, 0.1)  # so that no ReLU hides a pixel
+    x = torch.ones(1, 1, 8, 512, dtype=torch.double, requires_grad=True)
+    backbone.early(x)[-1][..., 256 // 8].sum().backward()
+    seen = x.grad.sum((0, 1, 2)).nonzero().flatten() - 256
+    assert -seen.min() == seen.max() == design.early_reach
+
+
+@pytest.mark.parametrize("device", ["cpu", "torch-cpu"])
+def test_a_window_finds_the_same_whichever_others_share_its_layers(farm, device, monkeypatch):
+    def search():
+        found = mrff_geo.detect(farm[0], tile_size=330, stride=211, device=device, confidence=0.2)
+        return np.c_[found.bounds, found.confidence]
+
+    together = search()
+    monkeypatch.setattr("mrff_geo.tiling._BLOCK_WINDOWS", 1)
+    monkeypatch.setattr("mrff_geo.tiling._COLUMN_WIDTH", 330)
+    alone = search()
+    assert len(alone) >= 46
+    assert alone == pytest.approx(together, abs=0 if device == "cpu" else 0.01, rel=0)
 
 
 def test_the_engines_find_the_same_objects(data):
@@ -134,19 +165,21 @@ def test_the_engines_find_the_same_objects(data):
     assert f1(cpu, other) >= 0.97
 
 
-def test_running_out_of_memory_halves_the_batch(farm, monkeypatch):
+@pytest.mark.parametrize("context", [0, 32])
+def test_running_out_of_memory_halves_the_batch(farm, context, monkeypatch):
     image = cv2.imread(str(farm[0]))[..., ::-1].copy()
-    windows = Windows(image, np.array([[x, 100] for x in range(0, 700, 100)]), (300, 300))
+    origins = np.array([[x, 100] for x in range(0, 700, 100)])
+    windows = Windows(image, origins, (300, 300), context)
     engine = load_engine(load_model(), "torch-cpu")
-    expected, convolve, sizes = engine(windows, 0.3), engine._convolve, []
+    expected, late, sizes = engine(windows, 0.3), engine._late, []
 
-    def scarce(batch):
-        sizes.append(len(batch))
-        if len(batch) > 2:
+    def scarce(early):
+        sizes.append(len(early[0]))
+        if len(early[0]) > 2:
             raise torch.OutOfMemoryError
-        return convolve(batch)
+        return late(early)
 
-    monkeypatch.setattr(engine, "_convolve", scarce)
+    monkeypatch.setattr(engine, "_late", scarce)
     engine.batch_pixels = 8 * 320**2
     found = engine(windows, 0.3)
     assert sizes == [7, 3, *[1] * 7]

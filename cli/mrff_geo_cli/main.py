@@ -1,5 +1,7 @@
 """The command group, and the one place where errors become messages."""
 
+import atexit
+import gc
 import logging
 import os
 import signal
@@ -53,6 +55,9 @@ for module in (detect, survey, train, evaluate, info, report):
 def main() -> None:
     # We keep every core busy ourselves, and NumPy's idle threads would spin on them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Collecting garbage among the libraries' objects takes a fifth of a short run.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     # A batch queue, or the QGIS plugin, stops a run as Ctrl-C does: with its work kept.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     cli(prog_name="mrff-geo", windows_expand_args=False)

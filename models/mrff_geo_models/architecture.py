@@ -8,6 +8,8 @@ MaskHead = Literal["condinst", "blendmask"]
 
 ANCHORS_PER_SCALE = 3
 COARSEST_STRIDE = 32
+EARLY_STRIDES = (4, 8)
+"""The backbone's maps that overlapping windows can share."""
 NMS_IOU = 0.6
 MASK_SIDE = 28
 """A mask is a square of this many samples, laid over its detection's box."""
@@ -42,6 +44,15 @@ class Architecture:
     @property
     def strides(self) -> tuple[int, ...]:
         return (4, 8, 16, 32) if self.fourth_scale else (8, 16, 32)
+
+    @property
+    def early_reach(self) -> int | None:
+        """How far the early maps see, in pixels. None for VoVNet, which averages whole maps."""
+        if self.backbone == "vovnet":
+            return None
+        stages = zip(EARLY_STRIDES, self.units, self.res2, strict=False)
+        stem = 4 if self.full_size else 1
+        return stem + sum(s // 2 + s * units * (3 if res2 else 1) for s, units, res2 in stages)
 
 
 SIZES = {

@@ -1,8 +1,10 @@
 """The feature extractors: Darknet with Res2 units (MRFF), and VoVNet-v2."""
 
+from collections.abc import Sequence
+
 from torch import Tensor, nn
 
-from .architecture import Architecture
+from .architecture import EARLY_STRIDES, Architecture
 from .layers import Conv, OneShotAggregation, Res2Unit, ResidualUnit
 
 
@@ -34,8 +36,15 @@ class Backbone(nn.Module):
             for stage, inputs in enumerate((width, *design.widths[:-1]))
         )
 
-    def forward(self, x: Tensor) -> list[Tensor]:
-        maps = [self.stem(x)]
-        for stage in self.stages:
-            maps.append(stage(maps[-1]))
-        return maps[1:]
+    def early(self, x: Tensor) -> list[Tensor]:
+        return self._continued([self.stages[0](self.stem(x))], len(EARLY_STRIDES))
+
+    def late(self, early: Sequence[Tensor]) -> list[Tensor]:
+        """All four maps, from the early ones."""
+        return self._continued(early, len(self.stages))
+
+    def _continued(self, maps: Sequence[Tensor], count: int) -> list[Tensor]:
+        maps = list(maps)
+        while len(maps) < count:
+            maps.append(self.stages[len(maps)](maps[-1]))
+        return maps

@@ -9,7 +9,7 @@ from typing import Any
 from .architecture import Architecture
 from .errors import ModelError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 CARD, WEIGHTS, CPU_GRAPH = "card.json", "weights.safetensors", "cpu.onnx"
 BUNDLED = Path(__file__).parent / "bundled" / "nano"
 RGB = ("red", "green", "blue")
@@ -45,6 +45,8 @@ class Card:
     """Other names that labels give to the classes."""
     precision: str = "float32"
     """Of cpu.onnx"""
+    frames: bool = False
+    """Whether cpu.onnx takes `frames`. One of format 1 does not."""
     terms: tuple[str, ...] = ()
     data: tuple[dict[str, Any], ...] = ()
     training: dict[str, Any] = field(default_factory=dict)

@@ -1,7 +1,9 @@
 """Export to ONNX: the convolutions, in float32 or int8, joined to the float32 decode.
 
 The graph takes `pixels` (1, row, column, band) uint8 and `floor` (1,), and gives `boxes`,
-`scores`, `classes` and `masks`, as `decode.Kept` describes them.
+`scores`, `classes` and `masks`, as `decode.Kept` describes them. It searches all of the pixels as
+one frame, or else each of `frames` (frame, [x0, y0, x1, y1]), whose corners are multiples of 8 and
+whose sides are multiples of 32. `counts` says how many rows each frame gave, in its own pixels.
 """
 
 import logging
@@ -15,12 +17,15 @@ from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
 from torch import Tensor, nn
 
+from .architecture import EARLY_STRIDES
 from .decode import Detector
+from .frames import by_frames
 from .network import Maps, Network
 from .quantise import quantise, sink_dequantise
 from .rewrite import quicken
 
 _OUTPUTS = ["boxes", "scores", "classes", "masks"]
+_EARLY = [f"early{stride}" for stride in EARLY_STRIDES]
 _KERNEL_WIDTH = 16
 
 
@@ -37,8 +42,9 @@ class _Body(nn.Module):
             head.score.bias = nn.Parameter(head.score.bias[rows])
 
     def forward(self, x: Tensor) -> list[Tensor]:
-        logits, features, shared = self.network.convolve(x)
-        return [*logits, *features, *([] if shared is None else [shared])]
+        early = self.network.backbone.early(x)
+        logits, features, shared = self.network.late(early)
+        return [*early, *logits, *features, *([] if shared is None else [shared])]
 
 
 class _Decode(Detector):
@@ -76,17 +82,23 @@ def _to_onnx(
     return model
 
 
+def _finished(graph: onnx.GraphProto) -> bytes:
+    opsets = [helper.make_opsetid("", 18)]
+    model = helper.make_model(by_frames(graph, _EARLY), opset_imports=opsets, ir_version=9)
+    return model.SerializeToString()
+
+
 class Export:
     """A network traced once, from which either precision can be had."""
 
     def __init__(self, network: Network) -> None:
         network = network.cpu()
         body, example = _Body(network), torch.zeros(1, network.bands, 64, 96)
-        maps = [torch.zeros(x.shape) for x in body(example)]
+        maps = [torch.zeros(x.shape) for x in body(example)[len(_EARLY) :]]
         self.names = [f"map{i}" for i in range(len(maps))]
         self.logit_names = self.names[: len(network.scales)]
         # Tracing at one size is several times quicker, and no node of the body depends on size.
-        self.body = _to_onnx(body, (example,), ["x"], self.names)
+        self.body = _to_onnx(body, (example,), ["x"], [*_EARLY, *self.names])
         for value in (*self.body.graph.input, *self.body.graph.output):
             for axis in value.type.tensor_type.shape.dim:
                 axis.Clear()
@@ -105,16 +117,16 @@ class Export:
         self.bands = network.bands
 
     def float32(self) -> bytes:
-        return self._joined(self.body).SerializeToString()
+        return _finished(self._joined(self.body))
 
     def int8(self, samples: Iterable[NDArray[np.uint8]]) -> bytes:
         """Calibrated on (row, column, band) samples whose sides are multiples of 32."""
-        model = self._joined(quantise(self.body, samples, self.logit_names))
-        sink_dequantise(model.graph)
-        quicken(model.graph)
-        return model.SerializeToString()
+        graph = self._joined(quantise(self.body, samples, self.logit_names))
+        sink_dequantise(graph)
+        quicken(graph)
+        return _finished(graph)
 
-    def _joined(self, body: onnx.ModelProto) -> onnx.ModelProto:
+    def _joined(self, body: onnx.ModelProto) -> onnx.GraphProto:
         front = [
             helper.make_node("Transpose", ["pixels"], ["planes"], perm=[0, 3, 1, 2]),
             helper.make_node("DequantizeLinear", ["planes", "step", "black"], ["x"]),
@@ -124,7 +136,7 @@ class Export:
             numpy_helper.from_array(np.array(0, np.uint8), "black"),
         ]
         shape: list[int | str] = [1, "row", "column", self.bands]
-        graph = helper.make_graph(
+        return helper.make_graph(
             [*front, *body.graph.node, *self.decode.graph.node],
             "mrff-yolo",
             [
@@ -134,4 +146,3 @@ class Export:
             self.decode.graph.output,
             [*constants, *body.graph.initializer, *self.decode.graph.initializer],
         )
-        return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)], ir_version=9)

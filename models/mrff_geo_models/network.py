@@ -1,6 +1,7 @@
 """MRFF-YOLO: backbone, neck, heads."""
 
 import copy
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -64,11 +65,14 @@ class Network(nn.Module):
 
     def forward(self, pixels: Tensor) -> Maps:
         """`pixels` is (image, row, column, band) uint8, its sides multiples of 32."""
-        return self.convolve(pixels.permute(0, 3, 1, 2) * (1 / 255))
+        return self.late(self.early(pixels))
 
-    def convolve(self, x: Tensor) -> Maps:
-        """`x` is (image, band, row, column), from 0 to 1."""
-        features = self.neck(self.backbone(x))
+    def early(self, pixels: Tensor) -> list[Tensor]:
+        """The (image, channel, row, column) maps at EARLY_STRIDES."""
+        return self.backbone.early(pixels.permute(0, 3, 1, 2) * (1 / 255))
+
+    def late(self, early: Sequence[Tensor]) -> Maps:
+        features = self.neck(self.backbone.late(early))
         logits = [head.score(f) for head, f in zip(self.scales, features, strict=True)]
         return Maps(
             [x.permute(0, 2, 3, 1) for x in logits],

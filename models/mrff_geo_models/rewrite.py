@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-_LAST, _FIRST = [0, 2, 3, 1], [0, 3, 1, 2]
+CHANNELS_LAST, CHANNELS_FIRST = [0, 2, 3, 1], [0, 3, 1, 2]
 
 
 class _Editor:
@@ -82,16 +82,18 @@ def _widen_stem(editor: _Editor) -> None:
     front.input[0] = editor.reshape(front, "pixels", 4 * bands)
     pairs = editor.user[conv.output[0]].output[0]
     after = editor.user[pairs]
-    singles = editor.reshape(after, editor.add(after, "Transpose", pairs, perm=_LAST), outputs)
-    after.input[0] = editor.add(after, "Transpose", singles, perm=_FIRST)
+    singles = editor.reshape(
+        after, editor.add(after, "Transpose", pairs, perm=CHANNELS_LAST), outputs
+    )
+    after.input[0] = editor.add(after, "Transpose", singles, perm=CHANNELS_FIRST)
 
 
 def _upsample_by_copying(editor: _Editor, resize: onnx.NodeProto) -> None:
     """Resize moves one byte at a time, and Concat whole pixels and rows."""
     after = editor.user[editor.user[resize.output[0]].output[0]]
-    x = editor.add(after, "Transpose", editor.maker[resize.input[0]].input[0], perm=_LAST)
+    x = editor.add(after, "Transpose", editor.maker[resize.input[0]].input[0], perm=CHANNELS_LAST)
     for axis, growth in ((3, [1, 1, 2, 1]), (2, [1, 2, 1, 1])):
         factors = editor.constant(np.array(growth, np.int64))
         shape = editor.add(after, "Mul", editor.add(after, "Shape", x), factors)
         x = editor.add(after, "Reshape", editor.add(after, "Concat", x, x, axis=axis), shape)
-    after.input[0] = editor.add(after, "Transpose", x, perm=_FIRST)
+    after.input[0] = editor.add(after, "Transpose", x, perm=CHANNELS_FIRST)

@@ -7,15 +7,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from mrff_geo_models.architecture import EARLY_STRIDES
 from mrff_geo_models.decode import Detector, Kept
 from mrff_geo_models.network import Maps, Network
 
 from ..detections import Detections
 from ..errors import DeviceError
+from ..geometry import Ints
 from ..messages import log
-from .base import Windows, from_network
+from .base import Windows
+from .frames import frame_size, from_network, patch
 
-_GPU_BATCH_PIXELS = 32 * 608**2
+_GPU_BATCH_PIXELS = 64 * 608**2  # a whole block
 _GRAPHS_KEPT = 4
 _USES_BEFORE_CAPTURE = 2
 
@@ -31,7 +34,7 @@ class TorchEngine:
         self._detector = Detector(network.folded().to(device))
         self.batch_pixels = _GPU_BATCH_PIXELS if self._on_gpu else 608**2
         self._turn = threading.Lock()
-        self._graphs: dict[torch.Size, Callable[[Tensor], Maps]] = {}
+        self._graphs: dict[torch.Size, Callable[[list[Tensor]], Maps]] = {}
         self._uses: dict[torch.Size, int] = {}
         self._uploads = torch.cuda.Stream(device) if self._on_gpu else None
 
@@ -39,18 +42,18 @@ class TorchEngine:
         image = self._upload(windows.image)  # outside the lock, so it overlaps another's compute
         parts: list[list[np.ndarray]] = []
         with self._turn, torch.inference_mode():
-            done, (rows, columns, _) = 0, windows.padded_shape
-            while done < len(windows.origins):
-                size = max(1, self.batch_pixels // (rows * columns))
-                origins = windows.origins[done : done + size]
+            left = np.arange(len(windows.origins))
+            pixels = int(frame_size(windows.size, windows.context).prod())
+            while len(left):
+                members = left[: max(1, self.batch_pixels // pixels)]
                 try:
-                    kept = self._infer(image, windows._replace(origins=origins), floor)
+                    kept = self._infer(image, windows, members, floor)
                 except torch.OutOfMemoryError:
-                    self._halve_batch(len(origins), rows * columns)
+                    self._halve_batch(len(members), pixels)
                     continue
                 view, *rest = (column.cpu().numpy() for column in kept)
-                parts.append([view + done, *rest])
-                done += len(origins)
+                parts.append([members[view], *rest])
+                left = left[len(members) :]
         return from_network(windows, *map(np.concatenate, zip(*parts, strict=True)))
 
     def _upload(self, image: np.ndarray) -> Tensor:
@@ -61,41 +64,58 @@ class TorchEngine:
             self._uploads.synchronize()
         return tensor
 
-    def _infer(self, image: Tensor, windows: Windows, floor: float) -> Kept:
-        count, (width, height) = len(windows.origins), windows.size
+    def _infer(self, image: Tensor, windows: Windows, members: Ints, floor: float) -> Kept:
+        count = len(members)
         # Rounding the batch up leaves few distinct shapes, and a CUDA graph serves just one.
         slots = count if count < 8 or not self._on_gpu else -(-count // 8) * 8
-        batch = image.new_zeros((slots, *windows.padded_shape))
-        cuts = [image[y : y + height, x : x + width] for x, y in windows.origins.tolist()]
-        batch[:count, :height, :width] = torch.stack(cuts)
-        maps = self._maps(batch)
+        with torch.autocast(self._device.type, torch.float16, self._on_gpu, cache_enabled=False):
+            maps = self._maps(self._early(image, windows, np.resize(members, slots)))
         maps = maps._replace(logits=[logits[:count] for logits in maps.logits])
         return self._detector.decode(maps, torch.tensor([floor], device=self._device))
 
-    def _convolve(self, batch: Tensor) -> Maps:
-        with torch.autocast(self._device.type, torch.float16, self._on_gpu, cache_enabled=False):
-            return self._detector.network(batch)
+    def _early(self, image: Tensor, windows: Windows, members: Ints) -> list[Tensor]:
+        """The early maps of each window's frame."""
+        groups = [members] if windows.context else members[:, None]
+        patches = [patch(windows, group) for group in groups]
+        seen = torch.stack([image[own.source] for own in patches])
+        pixels = image.new_zeros((len(patches), *patches[0].shape, image.shape[2]))
+        pixels[:, : seen.shape[1], : seen.shape[2]] = seen
+        early = self._detector.network.early(pixels)
+        if not windows.context:
+            return early
+        return [
+            torch.stack([cells[y0:y1, x0:x1] for x0, y0, x1, y1 in frames]).permute(0, 3, 1, 2)
+            for cells, frames in zip(
+                (x[0].permute(1, 2, 0) for x in early),
+                ((patches[0].frames // stride).tolist() for stride in EARLY_STRIDES),
+                strict=True,
+            )
+        ]
 
-    def _maps(self, batch: Tensor) -> Maps:
-        shape = batch.shape
+    def _late(self, early: list[Tensor]) -> Maps:
+        return self._detector.network.late(early)
+
+    def _maps(self, early: list[Tensor]) -> Maps:
+        shape = early[0].shape
         self._uses[shape] = self._uses.get(shape, 0) + 1
         due = self._uses[shape] > _USES_BEFORE_CAPTURE and len(self._graphs) < _GRAPHS_KEPT
         if self._on_gpu and due and shape not in self._graphs:
-            self._graphs[shape] = self._capture(batch)
-        return self._graphs.get(shape, self._convolve)(batch)
+            self._graphs[shape] = self._capture(early)
+        return self._graphs.get(shape, self._late)(early)
 
-    def _capture(self, example: Tensor) -> Callable[[Tensor], Maps]:
-        """The convolutions as one CUDA graph: a small network is bound by kernel launches."""
-        graph, given = torch.cuda.CUDAGraph(), example.clone()
+    def _capture(self, example: list[Tensor]) -> Callable[[list[Tensor]], Maps]:
+        """The late layers as one CUDA graph: a small network is bound by kernel launches."""
+        graph, given = torch.cuda.CUDAGraph(), [x.clone() for x in example]
         # Other threads go on uploading meanwhile, which the default mode forbids.
         with (
             torch.cuda.device(self._device),
             torch.cuda.graph(graph, capture_error_mode="thread_local"),
         ):
-            maps = self._convolve(given)
+            maps = self._late(given)
 
-        def replay(batch: Tensor) -> Maps:
-            given.copy_(batch)
+        def replay(early: list[Tensor]) -> Maps:
+            for place, x in zip(given, early, strict=True):
+                place.copy_(x)
             graph.replay()
             return maps
 

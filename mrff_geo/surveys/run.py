@@ -1,6 +1,5 @@
 """`mrff_geo.survey` and `mrff_geo.estimate_survey`"""
 
-import time
 import warnings
 from collections import Counter
 from collections.abc import Sequence
@@ -12,8 +11,6 @@ import numpy as np
 
 from mrff_geo_models.card import Inputs
 
-from ..cores import usable_cores
-from ..engines.base import Windows
 from ..engines.choose import check_device, load_engine
 from ..errors import OptionError, SceneError
 from ..features import SceneResult
@@ -26,10 +23,11 @@ from ..paths import PathLike, file_name
 from ..scenes.areas import AreaLike, describe_area, read_area
 from ..scenes.scene import Reading, Scene, open_scene
 from ..settings import Cutting, keeping
-from ..tiling import window_groups
+from ..tiling import Block, window_groups
 from .cluster import cluster_runner, connected
 from .combine import combine, keep_apart
 from .inputs import Inventory, take_inventory
+from .pace import seconds_a_pixel
 from .region import choose_crs
 from .zones import read_zones, zone_table
 
@@ -190,20 +188,16 @@ def estimate_survey(
         / 1e6
     )
 
-    engine, side = load_engine(loaded, device), 600
-    blank = np.full((side, side, len(loaded.card.inputs.bands)), 128, np.uint8)
-    trial = Windows(blank, np.zeros((max(32, 4 * usable_cores()), 2), np.int64), (side, side))
-    engine(trial, 0.5)
-    started = time.monotonic()
-    engine(trial, 0.5)
-    seconds_a_pixel = (time.monotonic() - started) / len(trial.origins) / side**2
+    engine, pace = load_engine(loaded, device), 0.0
+    if counts.any():
+        scene, tiling = scenes[counts.argmax()], tilings[counts.argmax()]
+        block = Block(scene, 0, tiling, next(window_groups(scene, tiling)), 0.5)
+        pace = seconds_a_pixel(block, engine)
     return {
         "scenes": len(scenes),
         "area_km2": float(km2) if np.isfinite(km2) else None,
         "windows": int(counts.sum()),
-        "seconds": float(
-            counts @ [tiling.x.size * tiling.y.size for tiling in tilings] * seconds_a_pixel
-        ),
+        "seconds": float(counts @ [tiling.x.size * tiling.y.size for tiling in tilings] * pace),
         "device": engine.name,
         "skipped": inventory.skipped,
         "failed": inventory.failed,

@@ -50,17 +50,19 @@ def describe_model(
     geometry = "point" if all(scene.kind == "point" for scene in scenes) else "box"
     if design.mask_head:
         geometry = "rotated" if (corners == 5).mean() > 0.9 else "outline"
+    data = _describe_data(scenes, recipe)
     aliases = {**(parent.aliases if parent else {}), **recipe.rename}
     return replace(
         base,
         architecture=replace(design, nms_iou=_POINTS_IOU if geometry == "point" else NMS_IOU),
         outlines=design.mask_head is not None,
+        frames=True,
         geometry=recipe.geometry or geometry,
         merge="dissolve" if sizes.max() > WINDOW and not recipe.sources else "union",
         object_pixels=round(float(np.percentile(sizes, 90))),
         aliases={old: new for old, new in aliases.items() if new in base.classes},
         terms=tuple(dict.fromkeys([*(parent.terms if parent else ()), *recipe.terms])),
-        data=(*_describe_data(scenes, recipe), *(parent.data if parent else ())),
+        data=(*data, *(entry for entry in (parent.data if parent else ()) if entry not in data)),
         known_failures=tuple(recipe.known_failures),
     )
 

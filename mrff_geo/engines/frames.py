@@ -1,0 +1,68 @@
+"""How our network sees windows: as frames on a patch of pixels.
+
+Overlapping windows share the network's early layers, which run once over a patch that holds
+several. The patch reaches as far past them as those layers see, so a window's result does not
+depend on which others are with it.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mrff_geo_models.architecture import COARSEST_STRIDE, EARLY_STRIDES
+
+from ..detections import Detections
+from ..geometry import Ints, box_area
+from ..outlines import trace
+from .base import Windows
+
+GRID = EARLY_STRIDES[-1]
+"""Frames that share start on multiples of this."""
+
+
+class Patch(NamedTuple):
+    source: tuple[slice, slice]
+    """The rows and columns of the image that go in its top left corner. The rest is black."""
+    shape: tuple[int, int]
+    """(row, column)"""
+    frames: Ints
+    """(window, [x0, y0, x1, y1]) in the patch"""
+
+
+def frame_size(size: tuple[int, int], context: int) -> Ints:
+    """[width, height]: a window is padded, never shrunk."""
+    slack = GRID - 1 if context else 0
+    return -(-(np.array(size) + slack) // COARSEST_STRIDE) * COARSEST_STRIDE
+
+
+def _insets(windows: Windows) -> Ints:
+    """(window, [x, y]): where each window starts in its frame."""
+    return windows.origins % (GRID if windows.context else 1)
+
+
+def patch(windows: Windows, members: Ints) -> Patch:
+    """The patch for these windows. With no context, each needs one of its own."""
+    starts = (windows.origins - _insets(windows))[members]
+    frames = np.hstack([starts, starts + frame_size(windows.size, windows.context)])
+    low = np.maximum(starts.min(0) - windows.context, 0)
+    high = frames[:, 2:].max(0) + windows.context
+    x, y = map(slice, low.tolist(), (high if windows.context else low + windows.size).tolist())
+    columns, rows = (high - low).tolist()
+    return Patch((y, x), (rows, columns), frames - np.tile(low, 2))
+
+
+def from_network(
+    windows: Windows,
+    view: NDArray,
+    boxes: NDArray,
+    scores: NDArray,
+    classes: NDArray,
+    masks: NDArray,
+) -> Detections:
+    """Our network's output, moved from frames to windows and cut to them, with masks traced."""
+    boxes = boxes.astype(float) - np.tile(_insets(windows)[view], 2)
+    inside = boxes.clip(0, windows.size * 2)
+    kept = box_area(inside) >= 1
+    outlines = trace(masks[kept], boxes[kept], windows.size) if masks.shape[1] else None
+    return Detections(inside[kept], scores[kept].astype(float), classes[kept], view[kept], outlines)
