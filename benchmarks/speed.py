@@ -130,10 +130,13 @@ def others(data: Path, runs: int) -> None:
         "3,840 px, JPEG": detect(stored_as(scene, "plain.jpg", quality=90)),
         "3,840 px, dense, outlines": detect(dense, "--geometry", "outline"),
         "3,840 px, dense, no outlines": [*LIMITS, "boxes", dense, OUT],
+        "evaluate": [OURS, "evaluate", data / "airbus-oil/test"],
         **{f"seconds to merge {n:,} boxes": [*LIMITS, "merge", n] for n in (100_000, 1_000_000)},
     }
     compare(commands, runs)
-    compare({"one Dask client": [*LIMITS, "cluster"]}, 1)
+    train = [OURS, "train", data / "airbus-oil", "-o", WORK / "trained", "--overwrite", "--steps"]
+    once = {f"train, {steps} steps": [*train, steps] for steps in (10, 60)}
+    compare({"one Dask client": [*LIMITS, "cluster"], **once}, 1)
 
 
 def gpu(data: Path, runs: int) -> None:

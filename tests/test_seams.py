@@ -146,6 +146,14 @@ def test_a_part_seen_as_an_object_is_absorbed():
     assert (objects.boxes.tolist(), objects.scores.tolist()) == ([[100, 100, 200, 200]], [0.8])
 
 
+def test_an_absorbed_outline_absorbs_no_other():
+    shapes = shapely.box([100, 100, 160], 100, [150, 200, 200], 150)
+    objects = merged(
+        from_shapes(shapes, np.array([0.9, 0.6, 0.5]), np.zeros(3, int), np.zeros(3, int)), tiling()
+    )
+    assert objects.boxes.tolist() == [[100, 100, 150, 150], [160, 100, 200, 150]]
+
+
 def test_a_piece_that_the_whole_view_denies_is_dropped():
     raw = Detections(
         np.array([[570.0, 100, 600, 140]]), np.array([0.9]), np.zeros(1, int), np.zeros(1, int)

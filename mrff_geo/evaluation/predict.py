@@ -1,6 +1,7 @@
 """Runs a model over labelled scenes, through the one pipeline."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -9,6 +10,7 @@ import shapely
 from mrff_geo_models.card import Card, Inputs
 
 from ..blocks import local_runner
+from ..cores import usable_cores
 from ..detections import Detections
 from ..engines.base import Engine
 from ..errors import SceneError
@@ -64,7 +66,10 @@ class Predictions:
             rule or self.card.merge,
             same_iou=same_iou(self.card),
         )
-        return [sighted.objects(keeping).mapped(sighted.scene.to_file) for sighted in self.sighted]
+        with ThreadPoolExecutor(usable_cores()) as pool:
+            return list(
+                pool.map(lambda s: s.objects(keeping).mapped(s.scene.to_file), self.sighted)
+            )
 
     def trial(self, thresholds: np.ndarray | float, rule: str | None = None) -> Trial:
         return Trial.of(
