@@ -14,7 +14,7 @@ _AS_GOOD = 0.99
 
 
 def _merits(trial: Trial, levels: Floats) -> Floats:
-    """(level, class): F1 with the weight on background."""
+    """(level, class): F1 with the weight on background. A last column is of all classes."""
     outcome, found, count = trial.match(), trial.found, len(trial.classes)
     cost = outcome.false * np.where(
         trial.holds_none()[found.view, found.classes], _BACKGROUND_WEIGHT, 1
@@ -25,12 +25,17 @@ def _merits(trial: Trial, levels: Floats) -> Floats:
             np.bincount(found.classes, x * (found.scores >= level), count)
             for x in (outcome.hit, cost)
         )
-        merits.append(2 * hits / np.maximum(hits + false + labels, 1))
+        hits, total = (np.r_[x, x.sum()] for x in (hits, hits + false + labels))
+        merits.append(2 * hits / np.maximum(total, 1))
     return np.array(merits)
 
 
 def choose_thresholds(predictions: Predictions) -> dict[str, float]:
-    """The middle of the range that does about as well as the best: it is steadier than the best."""
+    """Of the levels that do about as well as a class's best, the nearest to the common level.
+
+    That is the middle of the same range for all classes together. It is steadier than the best,
+    most of all for a class with a dozen labels.
+    """
     quantile = 0.5
     if predictions.card.merge == "dissolve":
         quantile = 0.2  # the inside of a large area scores low, and losing it costs no count
@@ -41,9 +46,9 @@ def choose_thresholds(predictions: Predictions) -> dict[str, float]:
     else:
         levels = np.arange(0.05, 0.9, 0.01)
         merits = _merits(predictions.trial(max(LOWEST_CONFIDENCE, levels[0])), levels)
+    *ranges, together = (levels[own >= _AS_GOOD * own.max()] for own in merits.T)
+    common = np.quantile(together, quantile)
     return {
-        name: round(float(np.quantile(levels[own >= _AS_GOOD * own.max()], quantile)), 2)
-        if own.any()
-        else _UNKNOWN
-        for name, own in zip(predictions.card.classes, merits.T, strict=True)
+        name: round(float(common.clip(good.min(), good.max())), 2) if scored else _UNKNOWN
+        for name, good, scored in zip(predictions.card.classes, ranges, merits.any(0), strict=False)
     }
