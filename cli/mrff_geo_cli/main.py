@@ -55,7 +55,7 @@ for module in (detect, survey, train, evaluate, info, report):
 def main() -> None:
     # We keep every core busy ourselves, and NumPy's idle threads would spin on them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Collecting garbage among the libraries' objects takes a fifth of a short run.
+    # The libraries' objects are many and last to the end, so collecting them is time lost.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
     # A batch queue, or the QGIS plugin, stops a run as Ctrl-C does: with its work kept.

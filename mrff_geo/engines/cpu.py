@@ -14,7 +14,7 @@ from ..geometry import Ints
 from .base import Windows
 from .frames import from_network, patch
 
-_PATCH_PIXELS = 3_400_000  # a larger one shares little more, and each core holds one
+_PATCH_PIXELS = 2_400_000  # a larger one shares little more, and each core holds one
 
 
 def open_session(graph: bytes, path: Path) -> onnxruntime.InferenceSession:
@@ -66,8 +66,11 @@ class CpuEngine:
         pixels = np.zeros((1, *shape, seen.shape[2]), np.uint8)
         pixels[0, : seen.shape[0], : seen.shape[1]] = seen
         feed = {"pixels": pixels, "floor": np.array([floor], np.float32)}
+        options = onnxruntime.RunOptions()
+        if len(self._unfinished) <= self._threads:  # nothing waits, so merging may want the memory
+            options.add_run_config_entry("memory.enable_memory_arena_shrinkage", "cpu:0")
         if not windows.context:
-            found = self._graph.run(None, feed)[:4]
+            found = self._graph.run(None, feed, options)[:4]
             return [members.repeat(len(found[0])), *found]
-        *found, counts = self._graph.run(None, feed | {"frames": frames})
+        *found, counts = self._graph.run(None, feed | {"frames": frames}, options)
         return [members.repeat(counts), *found]
