@@ -61,7 +61,7 @@ class Recipe:
     sources: Sequence[RecipeSource] = ()
 
     def read(self, root: PathLike, split: str) -> list[LabelledScene]:
-        scenes = []
+        scenes: list[LabelledScene] = []
         for source in self.sources:
             labelling = Labelling(rename=self.rename, complete=True, resolution=source.resolution)
             own = [

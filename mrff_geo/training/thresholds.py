@@ -49,6 +49,6 @@ def choose_thresholds(predictions: Predictions) -> dict[str, float]:
     *ranges, together = (levels[own >= _AS_GOOD * own.max()] for own in merits.T)
     common = np.quantile(together, quantile)
     return {
-        name: round(float(common.clip(good.min(), good.max())), 2) if scored else _UNKNOWN
-        for name, good, scored in zip(predictions.card.classes, ranges, merits.any(0), strict=False)
+        name: round(float(common.clip(good.min(), good.max())), 2) if best else _UNKNOWN
+        for name, good, best in zip(predictions.card.classes, ranges, merits.max(0), strict=False)
     }
