@@ -100,9 +100,14 @@ def test_a_real_scene_in_nine_parts(data, tmp_path):
     with rasterio.open(scene := data / "airbus-oil/val/306e5537.jpg") as file:
         pixels = file.read().transpose(1, 2, 0)
         place = {"transform": file.transform, "crs": file.crs}
-    whole = mrff_geo.detect(scene, classes=["storage_tank"])
-    parts = mrff_geo.survey(cut_in_nine(tmp_path, pixels, 0, **place), classes=["storage_tank"])
-    assert f1(whole, parts) >= 0.9
+    options = {"classes": ["storage_tank"], "confidence": 0.25}
+    whole = mrff_geo.detect(scene, **options)
+    parts = mrff_geo.survey(cut_in_nine(tmp_path, pixels, 0, **place), **options)
+    # A small tank's score moves with the windows, so each side may find it less confidently.
+    for one, other in ((whole, parts), (parts, whole)):
+        sure = one[one.confidence >= 0.6]
+        matched = f1(sure, other) * (len(sure) + len(other)) / 2
+        assert matched >= 0.93 * len(sure) > 90
 
 
 def test_a_delivery(tmp_path):
