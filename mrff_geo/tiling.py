@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 import shapely
 
-from .engines.frames import GRID, frame_size
+from .engines.frames import reach
 from .errors import OptionError
 from .geometry import Bools, Floats, Ints, box_shapes
 from .scenes.reader import Rect
@@ -132,8 +132,7 @@ class Block:
         x, y, context = self.tiling.x, self.tiling.y, self.tiling.context
         if not context:
             return self.rect
-        first, last = (np.reshape(self.rect, (2, 2)) - [(0, 0), (x.size, y.size)]) // GRID * GRID
-        corners = np.r_[first - context, last + frame_size((x.size, y.size), context) + context]
+        corners = reach(self.tiling.bounds(self.windows)[:, :2], (x.size, y.size), context)
         return Rect(*corners.clip(0, (x.extent, y.extent) * 2).tolist())
 
 

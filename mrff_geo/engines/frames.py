@@ -36,17 +36,24 @@ def frame_size(size: tuple[int, int], context: int) -> Ints:
     return -(-(np.array(size) + slack) // COARSEST_STRIDE) * COARSEST_STRIDE
 
 
-def _insets(windows: Windows) -> Ints:
+def _insets(origins: Ints, context: int) -> Ints:
     """(window, [x, y]): where each window starts in its frame."""
-    return windows.origins % (GRID if windows.context else 1)
+    return origins % (GRID if context else 1)
+
+
+def reach(origins: Ints, size: tuple[int, int], context: int) -> Ints:
+    """[x0, y0, x1, y1] of these windows' frames, with their context."""
+    starts = origins - _insets(origins, context)
+    low = np.maximum(starts.min(0) - context, 0)
+    return np.r_[low, starts.max(0) + frame_size(size, context) + context]
 
 
 def patch(windows: Windows, members: Ints) -> Patch:
     """The patch for these windows. With no context, each needs one of its own."""
-    starts = (windows.origins - _insets(windows))[members]
+    origins = windows.origins[members]
+    starts = origins - _insets(origins, windows.context)
     frames = np.hstack([starts, starts + frame_size(windows.size, windows.context)])
-    low = np.maximum(starts.min(0) - windows.context, 0)
-    high = frames[:, 2:].max(0) + windows.context
+    low, high = reach(origins, windows.size, windows.context).reshape(2, 2)
     x, y = map(slice, low.tolist(), (high if windows.context else low + windows.size).tolist())
     columns, rows = (high - low).tolist()
     return Patch((y, x), (rows, columns), frames - np.tile(low, 2))
@@ -61,7 +68,7 @@ def from_network(
     masks: NDArray,
 ) -> Detections:
     """Our network's output, moved from frames to windows and cut to them, with masks traced."""
-    boxes = boxes.astype(float) - np.tile(_insets(windows)[view], 2)
+    boxes = boxes.astype(float) - np.tile(_insets(windows.origins[view], windows.context), 2)
     inside = boxes.clip(0, windows.size * 2)
     kept = box_area(inside) >= 1
     outlines = trace(masks[kept], boxes[kept], windows.size) if masks.shape[1] else None
