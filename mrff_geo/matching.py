@@ -26,7 +26,7 @@ _OTHER_CLASS_IOU = 0.6  # what NMS would have let stand within one window stands
 _PIECE_INSIDE = 0.7
 _PIECES_AGREE = 0.6
 _OUTLINES_AGREE = 0.3
-_SHARED_GROUND = 0.65
+_SHARED_GROUND = (0.65, 0.95)  # from a small part to an equal, which may well be a close neighbour
 _CLEAR_LEAD = 0.1
 _FAINT = 0.1  # under this score there are hosts of detections, and no one acts on them
 _PIECE_TRUSTED = 0.5
@@ -108,7 +108,8 @@ def sharing_ground(found: Objects, views: Views) -> Links:
     outlines, area = found.outlines, shapely.area(found.outlines)
 
     def judge(a: Ints, b: Ints) -> Floats:
-        needed = _SHARED_GROUND * np.minimum(area[a], area[b])
+        small, large = np.sort([area[a], area[b]], axis=0)
+        needed = small * np.interp(small / large, (0, 1), _SHARED_GROUND)
         near = box_area(box_overlap(found.boxes[a], found.boxes[b])) >= needed
         near &= found.classes[a] == found.classes[b]
         near[near] = (

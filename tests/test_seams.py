@@ -146,6 +146,13 @@ def test_a_part_seen_as_an_object_is_absorbed():
     assert (objects.boxes.tolist(), objects.scores.tolist()) == ([[100, 100, 200, 200]], [0.8])
 
 
+@pytest.mark.parametrize(("shift", "count"), [(20, 2), (2, 1)])
+def test_outlines_of_one_size_are_one_object_only_if_they_coincide(shift, count):
+    shapes = shapely.box([100, 100 + shift], 100, [200, 200 + shift], 200)
+    raw = from_shapes(shapes, np.array([0.7, 0.8]), np.zeros(2, int), np.zeros(2, int))
+    assert len(merged(raw, tiling())) == count
+
+
 def test_an_absorbed_outline_absorbs_no_other():
     shapes = shapely.box([100, 100, 160], 100, [150, 200, 200], 150)
     objects = merged(
