@@ -3,14 +3,11 @@
 Windows of one scene and scenes of one survey are the same problem, in any planar frame.
 """
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 import shapely
 
-from .cores import usable_cores
 from .detections import Objects
 from .geometry import Bools, Floats, Ints, Shapes, best_of, components, run_starts
 from .matching import Links, Views, choice_key, matching, overlapping, sharing_ground
@@ -18,7 +15,6 @@ from .outlines import without_pinholes
 
 RULES = ("union", "best", "dissolve")
 _WHOLE_OVER_PART = 0.2
-_UNIONS_A_TASK = 64
 
 
 def merge(
@@ -142,10 +138,7 @@ def _unions(outlines: Shapes, starts: Ints, gap: float) -> Shapes:
     shapes, sizes = outlines[starts], np.diff(np.r_[starts, len(outlines)])
     for size in np.unique(sizes[sizes > 1]):
         runs = np.flatnonzero(sizes == size)
-        rows = outlines[starts[runs, None] + np.arange(size)]
-        with ThreadPoolExecutor(usable_cores()) as pool:  # the search is over, so cores are idle
-            tasks = np.array_split(rows, -(-len(rows) // _UNIONS_A_TASK))
-            united = np.concatenate(list(pool.map(partial(shapely.union_all, axis=1), tasks)))
+        united = shapely.union_all(outlines[starts[runs, None] + np.arange(size)], axis=1)
         if gap:
             apart = shapely.get_num_geometries(united) > 1
             closed = shapely.buffer(united[apart], gap * 1.01, join_style="mitre")
