@@ -1,9 +1,9 @@
 """The ground that was really searched: the scene less its nodata and its black collar."""
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import Any, NamedTuple
 
-import cv2
 import numpy as np
 import shapely
 from affine import Affine
@@ -25,12 +25,17 @@ class Blanks(NamedTuple):
     """Black or empty, and reaching the block's edge. Whether it is a collar is known only later."""
 
 
+def _highest(state: NDArray[np.uint8], before: int) -> NDArray[np.uint8]:
+    """The highest of each run of CELL rows. The first run starts `before` rows outside."""
+    rows = np.arange(CELL)[:, None] + np.arange(-before, len(state), CELL)
+    return reduce(np.maximum, (state[own] for own in rows.clip(0, len(state) - 1)))
+
+
 def find_blanks(state: NDArray[np.uint8] | None, rect: Rect) -> Blanks:
     if state is None:
         return Blanks(np.empty(0, object), np.empty(0, object))
     left, top = rect.x0 % CELL, rect.y0 % CELL
-    aligned = cv2.copyMakeBorder(state, top, 0, left, 0, cv2.BORDER_REPLICATE)
-    cells = cv2.dilate(aligned, np.ones((CELL, CELL), np.uint8), anchor=(0, 0))[::CELL, ::CELL]
+    cells = _highest(_highest(state, top).T, left).T
     place = Affine.translation(rect.x0 - left, rect.y0 - top) * Affine.scale(CELL)
     empty, dark = (
         np.array(polygons_of(mask, place), object) for mask in (cells == EMPTY, cells != IMAGERY)

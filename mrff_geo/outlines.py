@@ -10,6 +10,7 @@ from mrff_geo_models.architecture import MASK_REACH
 from .geometry import Floats, Shapes, box_shapes, repaired
 
 _TOLERANCE = 0.2  # in mask samples
+_AT_ONCE = 128  # tracing takes 30 kB a mask, which a thread's heap would keep for good
 _SMALL_PART = 0.15
 _SMALL_HOLE = 0.002
 
@@ -19,6 +20,12 @@ def trace(masks: NDArray[np.float32], boxes: Floats, size: tuple[int, int]) -> S
 
     A mask with nothing in it gives its box.
     """
+    cuts = range(_AT_ONCE, len(masks), _AT_ONCE)
+    parts = zip(np.split(masks, cuts), np.split(boxes, cuts), strict=True)
+    return np.concatenate([_trace(*part, size) for part in parts])
+
+
+def _trace(masks: NDArray[np.float32], boxes: Floats, size: tuple[int, int]) -> Shapes:
     count, side = masks.shape[:2]
     shapes = np.full(count, None, object)
     if count:
