@@ -8,6 +8,7 @@ from torch import Tensor
 from .architecture import ANCHORS_PER_SCALE
 from .batch import Batch
 from .crops import CELL
+from .head import place_boxes
 from .network import Maps, Network
 from .ops import iou
 
@@ -62,7 +63,10 @@ def candidates(network: Network, maps: Maps, batch: Batch) -> Candidates:
         found = cells.reshape(-1, width).index_select(0, cell.flatten()).float()
         slots.append((start + cell[..., None] * ANCHORS_PER_SCALE + anchor).flatten(1))
         on_map.append((wanted == xy).all(2).repeat_interleave(ANCHORS_PER_SCALE, 1))
-        boxes.append(head.boxes(found, xy.flatten(0, 1)).view(count, each, 4))
+        placed = place_boxes(
+            head.box(found), xy.flatten(0, 1), head.stride, head.anchors, network.design
+        )
+        boxes.append(placed.view(count, each, 4))
         anchors.append(head.anchors.repeat(len(around), 1))
         features.append(found.view(count, len(around), width))
         start += images * side * side * ANCHORS_PER_SCALE

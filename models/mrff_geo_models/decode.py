@@ -6,8 +6,9 @@ import torch
 from torch import Tensor, nn
 
 from .architecture import ANCHORS_PER_SCALE
+from .head import place_boxes
 from .network import Maps, Network
-from .ops import nms
+from .ops import nms, take_cells
 
 _SLACK = 0.2  # the maps' logits may be rounded to int8, so they only shortlist
 
@@ -34,37 +35,37 @@ class Detector(nn.Module):
         return self.decode(self.network(pixels), floor)
 
     def decode(self, maps: Maps, floor: Tensor) -> Kept:
-        scales = [self._select(maps, scale, floor) for scale in range(len(maps.logits))]
-        image, boxes, scores, classes, codes = (torch.cat(c) for c in zip(*scales, strict=True))
+        # All that follows the shortlist is done once for the scales together: an exported node
+        # costs more to start than to run on so few cells.
+        network, least = self.network, (floor / (1 - floor)).log() - _SLACK
+        scales = [self._shortlist(maps, scale, least) for scale in range(len(maps.logits))]
+        cells, scale, logits, offsets, codes = (torch.cat(c) for c in zip(*scales, strict=True))
+        scores = logits.sigmoid().unflatten(1, (ANCHORS_PER_SCALE, -1))
+        if network.design.paper_head:
+            scores = scores[..., :-1] * scores[..., -1:]
+        scores, anchor = scores.amax(1), scores.amax(2).argmax(1)
+        scores, classes, image = scores.amax(1), scores.argmax(1), cells[:, 0]
+        anchors = torch.stack([head.anchors for head in network.scales]).index_select(0, scale)
+        strides = logits.new_tensor(network.design.strides)[:, None, None].index_select(0, scale)
+        boxes = place_boxes(offsets, cells[:, [2, 1]], strides, anchors, network.design)
+        boxes = boxes.gather(1, anchor[:, None, None].expand(-1, 1, 4))[:, 0]
         # One place holds one object, so classes suppress each other too.
-        kept = nms(boxes, scores, image, self.network.design.nms_iou, floor)
+        kept = nms(boxes, scores, image, network.design.nms_iou, floor)
         image, boxes, scores, classes, codes = (
             column.index_select(0, kept) for column in (image, boxes, scores, classes, codes)
         )
-        if self.network.masks is None or maps.shared is None:
+        if network.masks is None or maps.shared is None:
             return Kept(image, boxes, scores, classes, boxes[:, :0, None])
-        masks = self.network.masks(maps.shared, image, boxes, codes)
-        return Kept(image, boxes, scores, classes, masks)
+        return Kept(image, boxes, scores, classes, network.masks(maps.shared, image, boxes, codes))
 
-    def _select(self, maps: Maps, scale: int, floor: Tensor) -> tuple[Tensor, ...]:
-        """Threshold the logits first, and decode the best anchor of the cells that are left."""
-        head, classes = self.network.scales[scale], self.network.classes
-        _, rows, columns, width = maps.features[scale].shape
-        logits = maps.logits[scale].reshape(-1, maps.logits[scale].shape[3])
+    def _shortlist(self, maps: Maps, scale: int, least: Tensor) -> tuple[Tensor, ...]:
+        """Each [image, row, column] that has a logit over `least`, and what its head says."""
+        head, classes, logits = self.network.scales[scale], self.network.classes, maps.logits[scale]
         if self.network.design.paper_head:
-            logits = logits[:, classes :: classes + 1]
-        cell = (logits.amax(1) > (floor / (1 - floor)).log() - _SLACK).nonzero()[:, 0]
-        torch._check(cell.shape[0] < 2**31)  # the exporter adds up bounds, and overflows with none
-        features = maps.features[scale].reshape(-1, width).index_select(0, cell).float()
-        scores = head.logits(features).sigmoid()
-        if self.network.design.paper_head:
-            scores = scores.unflatten(1, (ANCHORS_PER_SCALE, classes + 1))
-            scores = (scores[..., :-1] * scores[..., -1:]).flatten(1)
-        best = scores.argmax(1)
-        anchor = best // classes
-        line = cell // columns
-        image = line // rows
-        boxes = head.boxes(features, torch.stack([cell - line * columns, line - image * rows], 1))
-        boxes = boxes.gather(1, anchor[:, None, None].expand(-1, 1, 4))[:, 0]
+            logits = logits[..., classes :: classes + 1]
+        cells = (logits.amax(3) > least).nonzero()
+        torch._check(cells.shape[0] < 2**31)  # the exporter adds up bounds, and overflows with none
+        features = take_cells(maps.features[scale], cells).float()
         codes = features[:, :1] if head.code is None else head.code(features)
-        return image, boxes, scores.amax(1), best - anchor * classes, codes
+        number = torch.full_like(cells[:, 0], scale)
+        return cells, number, head.logits(features), head.box(features), codes

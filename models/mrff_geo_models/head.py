@@ -20,8 +20,6 @@ class Head(nn.Module):
     ) -> None:
         super().__init__()
         self.stride = stride
-        self.reach = 1.0 if design.paper_head else 2.0
-        """k in the decode: how many cells wide the range of a predicted centre is."""
         self.score = nn.Conv2d(width, ANCHORS_PER_SCALE * (classes + design.paper_head), 1)
         self.box = nn.Linear(width, ANCHORS_PER_SCALE * 4)
         self.code = nn.Linear(width, code_size) if code_size else None
@@ -40,10 +38,16 @@ class Head(nn.Module):
         """(cell, channel) features to (cell, anchor × score), as `score` gives for a whole map."""
         return nn.functional.linear(features, self.score.weight.flatten(1), self.score.bias)
 
-    def boxes(self, features: Tensor, cell_xy: Tensor) -> Tensor:
-        """Equation 10: (cell, anchor, [x0, y0, x1, y1]) in pixels, for cells at (column, row)."""
-        t = self.box(features).unflatten(1, (ANCHORS_PER_SCALE, 4))
-        within = self.reach * t[..., :2].sigmoid() - (self.reach - 1) / 2
-        centre = (within + cell_xy[:, None]) * self.stride
-        half = self.anchors * t[..., 2:].clamp(-4.0, 4.0).exp() / 2
-        return torch.cat([centre - half, centre + half], -1)
+
+def place_boxes(
+    offsets: Tensor, cell_xy: Tensor, stride: Tensor | int, anchors: Tensor, design: Architecture
+) -> Tensor:
+    """Equation 10: (cell, anchor, [x0, y0, x1, y1]) in pixels, from what `Head.box` gives.
+
+    Cells are at (column, row). They may each have a stride and anchors of their own.
+    """
+    reach = 1.0 if design.paper_head else 2.0  # k: how many cells wide the range of a centre is
+    shift, growth = offsets.unflatten(1, (ANCHORS_PER_SCALE, 4)).chunk(2, 2)
+    centre = (reach * shift.sigmoid() - (reach - 1) / 2 + cell_xy[:, None]) * stride
+    half = anchors * growth.clamp(-4.0, 4.0).exp() / 2
+    return torch.cat([centre - half, centre + half], -1)

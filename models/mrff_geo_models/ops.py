@@ -1,4 +1,4 @@
-"""Box operations in plain torch. Two of them export as the ONNX operator of the same meaning."""
+"""Box operations in plain torch. Three of them export as the ONNX operator of the same meaning."""
 
 import torch
 from torch import Tensor
@@ -63,6 +63,14 @@ def nms(boxes: Tensor, scores: Tensor, image: Tensor, threshold: float, floor: T
             alive = survivors
         kept = torch.cat([kept, chunk[alive]])
     return kept
+
+
+def take_cells(maps: Tensor, cells: Tensor) -> Tensor:
+    """(cell, channel) from (image, row, column, channel) maps, at each [image, row, column]."""
+    if torch.onnx.is_in_onnx_export():
+        shape = cells.shape[0], maps.shape[3]
+        return torch.onnx.ops.symbolic("GatherND", (maps, cells), dtype=maps.dtype, shape=shape)
+    return maps[cells.unbind(1)]
 
 
 def crop_and_resize(maps: Tensor, image: Tensor, regions: Tensor, side: int) -> Tensor:

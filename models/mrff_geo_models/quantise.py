@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from .runtime import session
 
 _COPIES = ("Concat", "Split", "Resize", "Transpose")
-_BLIND_TO_SCALE = ("Transpose", "Reshape", "Gather", "ReduceMax", "Shape")
+_BLIND_TO_SCALE = ("Transpose", "GatherND", "ReduceMax", "Shape")
 _LOGIT_RANGE = (-9.0, 6.0)
 
 
