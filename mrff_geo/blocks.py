@@ -17,7 +17,6 @@ from .scenes.reader import IMAGERY, Pixels, SceneReader
 from .tiling import Block
 
 _PIXELS_AHEAD = 5_000_000  # for each reader
-_SHARING = 16  # windows that one core should take together, where they share layers
 
 
 class Searched(NamedTuple):
@@ -46,7 +45,8 @@ def search_block(block: Block, pixels: Pixels, engine: Engine) -> Searched:
     found = nothing()
     if len(windows):
         size = tiling.x.size, tiling.y.size
-        found = engine(Windows(pixels.image, inside[:, :2], size, tiling.context), block.floor)
+        part = Windows(pixels.image, inside[:, :2], size, tiling.context, block.scene, corner)
+        found = engine(part, block.floor)
         found = replace(found.moved(inside[found.view, :2] + corner), view=windows[found.view])
     return Searched(found, find_blanks(state, block.rect), len(windows))
 
@@ -85,8 +85,8 @@ def local_runner(engine: Engine, readers: int | None = None) -> Runner:
         def enough_behind_the_oldest() -> bool:
             behind = [block for block, _ in waiting][1:]
             pixels = sum(block.pixels for block in behind)
-            tasks = sum(len(b.windows) / (_SHARING if b.tiling.context else 1) for b in behind)
-            return tasks > cores and pixels > _PIXELS_AHEAD * readers
+            windows = sum(len(block.windows) for block in behind)
+            return windows > cores and pixels > _PIXELS_AHEAD * readers
 
         def oldest() -> Outcome:
             block, future = waiting.popleft()

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 import shapely
 
-from .engines.frames import reach
+from .engines.frames import frames, reach
 from .errors import OptionError
 from .geometry import Bools, Floats, Ints, box_shapes
 from .scenes.reader import Rect
@@ -132,7 +132,8 @@ class Block:
         x, y, context = self.tiling.x, self.tiling.y, self.tiling.context
         if not context:
             return self.rect
-        corners = reach(self.tiling.bounds(self.windows)[:, :2], (x.size, y.size), context)
+        origins = self.tiling.bounds(self.windows)[:, :2]
+        corners = reach(frames(origins, (x.size, y.size), context), context)
         return Rect(*corners.clip(0, (x.extent, y.extent) * 2).tolist())
 
 

@@ -111,6 +111,10 @@ def test_the_export_computes_what_torch_does(monkeypatch):
     plain = session(export.int8(pixels.numpy())).run(None, feed)
     assert len(plain[1]) > 10
     assert all(map(np.array_equal, quick, plain))
+    graph = session(export.float32())
+    early = graph.run(None, {"pixels": feed["pixels"]})[4:]
+    given = {f"given{i}": cells for i, cells in enumerate(early)}
+    assert all(map(np.array_equal, graph.run(None, given | {"floor": feed["floor"]}), results))
     # The first few, since later scores tie; and inside the window, where masks are used.
     rows = np.flatnonzero(((results[0] > 8) & (results[0] < (152, 88, 152, 88))).all(1))[:5]
     assert len(rows) == 5
@@ -152,6 +156,7 @@ def test_a_window_finds_the_same_whichever_others_share_its_layers(farm, device,
     together = search()
     monkeypatch.setattr("mrff_geo.tiling._BLOCK_WINDOWS", 1)
     monkeypatch.setattr("mrff_geo.tiling._COLUMN_WIDTH", 330)
+    monkeypatch.setattr("mrff_geo.engines.tiles._SIDE", 200)
     alone = search()
     assert len(alone) >= 46
     assert alone == pytest.approx(together, abs=0 if device == "cpu" else 0.01, rel=0)

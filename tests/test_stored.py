@@ -1,4 +1,4 @@
-"""What release 0.1.0 stored still opens. stored/0.1.0.zip holds what that release wrote.
+"""What earlier releases stored still opens. Each zip in stored/ holds what its release wrote.
 
 That is a tiny model of the drawn farm, its boxes there, and the state of a survey of that farm.
 """
@@ -15,15 +15,23 @@ from helpers import save
 import mrff_geo
 from mrff_geo.state import State
 
+SURVEYED = {"0.1.0": 46, "0.2.1": 47}
+"""By release: the objects that its survey found."""
+
+
+@pytest.fixture(params=SURVEYED)
+def release(request):
+    return request.param
+
 
 @pytest.fixture
-def stored(tmp_path):
-    shutil.unpack_archive(Path(__file__).parent / "stored/0.1.0.zip", tmp_path)
+def stored(tmp_path, release):
+    shutil.unpack_archive(Path(__file__).parent / f"stored/{release}.zip", tmp_path)
     return tmp_path
 
 
 @pytest.mark.parametrize("device", ["cpu", "torch-cpu"])
-def test_a_model_of_format_1_finds_what_it_did(stored, farm, device):
+def test_a_model_finds_what_it_did(stored, farm, device):
     found = mrff_geo.detect(farm[0], model=stored / "model", device=device)
     before = np.array(json.loads((stored / "boxes.json").read_text()))
     apart = np.abs(found.bounds.values[:, None] - before).max(2)
@@ -50,7 +58,7 @@ def survey_anywhere(folder, pixels, patch):
     )
 
 
-def test_a_survey_goes_on_from_its_state(stored, monkeypatch):
+def test_a_survey_goes_on_from_its_state(stored, release, monkeypatch):
     found = survey_anywhere(stored, np.full((900, 1300, 3), 90, np.uint8), monkeypatch.setattr)
     assert found.attrs["resumed_windows"] == found.attrs["windows"] > 64
-    assert len(found) == 46
+    assert len(found) == SURVEYED[release]

@@ -9,7 +9,7 @@ from typing import Any
 from .architecture import Architecture
 from .errors import ModelError
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 CARD, WEIGHTS, CPU_GRAPH = "card.json", "weights.safetensors", "cpu.onnx"
 BUNDLED = Path(__file__).parent / "bundled" / "nano"
 RGB = ("red", "green", "blue")
@@ -46,7 +46,7 @@ class Card:
     precision: str = "float32"
     """Of cpu.onnx"""
     frames: bool = False
-    """Whether cpu.onnx takes `frames`. One of format 1 does not."""
+    """Whether cpu.onnx lets windows share its early layers. One of format 1 does not."""
     terms: tuple[str, ...] = ()
     data: tuple[dict[str, Any], ...] = ()
     training: dict[str, Any] = field(default_factory=dict)

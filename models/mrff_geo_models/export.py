@@ -1,9 +1,11 @@
 """Export to ONNX: the convolutions, in float32 or int8, joined to the float32 decode.
 
 The graph takes `pixels` (1, row, column, band) uint8 and `floor` (1,), and gives `boxes`,
-`scores`, `classes` and `masks`, as `decode.Kept` describes them. It searches all of the pixels as
-one frame, or else each of `frames` (frame, [x0, y0, x1, y1]), whose corners are multiples of 8 and
-whose sides are multiples of 32. `counts` says how many rows each frame gave, in its own pixels.
+`scores`, `classes` and `masks`, as `decode.Kept` describes them. The sides are multiples of 32.
+
+It also runs in two stages. Without `floor` it gives only the (1, row, column, channel) maps
+`early0`, `early1`…, for pixels whose sides are multiples of 8. Without `pixels` it goes on from
+such maps, in `given0`, `given1`…
 """
 
 import logging
@@ -17,15 +19,15 @@ from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
 from torch import Tensor, nn
 
-from .architecture import EARLY_STRIDES
+from .architecture import ANCHORS_PER_SCALE, EARLY_STRIDES
 from .decode import Detector
-from .frames import by_frames
 from .network import Maps, Network
 from .quantise import quantise, sink_dequantise
-from .rewrite import quicken
+from .rewrite import mix_before_upsampling, quicken
+from .stages import in_stages
 
 _OUTPUTS = ["boxes", "scores", "classes", "masks"]
-_EARLY = [f"early{stride}" for stride in EARLY_STRIDES]
+_EARLY = [f"stride{stride}" for stride in EARLY_STRIDES]
 _KERNEL_WIDTH = 16
 
 
@@ -34,12 +36,14 @@ class _Body(nn.Module):
         super().__init__()
         self.network = network.folded()
         for head in self.network.scales:
+            # These logits only shortlist cells. Features are never negative, so a class's
+            # greatest weights over the anchors give one logit that is at least any of theirs.
+            count = head.score.out_channels // ANCHORS_PER_SCALE
             # The quick int8 kernel needs a round number of outputs; repeats change no maximum.
-            count = head.score.out_channels
             rows = torch.arange(-(-count // _KERNEL_WIDTH) * _KERNEL_WIDTH) % count
-            assert head.score.bias is not None
-            head.score.weight = nn.Parameter(head.score.weight[rows])
-            head.score.bias = nn.Parameter(head.score.bias[rows])
+            for name, values in list(head.score.named_parameters()):
+                greatest = values.unflatten(0, (ANCHORS_PER_SCALE, count)).amax(0)
+                setattr(head.score, name, nn.Parameter(greatest[rows]))
 
     def forward(self, x: Tensor) -> list[Tensor]:
         early = self.network.backbone.early(x)
@@ -82,12 +86,6 @@ def _to_onnx(
     return model
 
 
-def _finished(graph: onnx.GraphProto) -> bytes:
-    opsets = [helper.make_opsetid("", 18)]
-    model = helper.make_model(by_frames(graph, _EARLY), opset_imports=opsets, ir_version=9)
-    return model.SerializeToString()
-
-
 class Export:
     """A network traced once, from which either precision can be had."""
 
@@ -99,7 +97,14 @@ class Export:
         self.logit_names = self.names[: len(network.scales)]
         # Tracing at one size is several times quicker, and no node of the body depends on size.
         self.body = _to_onnx(body, (example,), ["x"], [*_EARLY, *self.names])
-        for value in (*self.body.graph.input, *self.body.graph.output):
+        sides = mix_before_upsampling(self.body.graph)
+        self.early = [*(sides[name] for name in _EARLY if name in sides), _EARLY[-1]]
+        outputs = self.body.graph.output
+        del outputs[: len(_EARLY)]
+        outputs.extend(
+            helper.make_tensor_value_info(x, TensorProto.FLOAT, None) for x in self.early
+        )
+        for value in (*self.body.graph.input, *outputs):
             for axis in value.type.tensor_type.shape.dim:
                 axis.Clear()
         free = torch.export.Dim.DYNAMIC
@@ -117,14 +122,19 @@ class Export:
         self.bands = network.bands
 
     def float32(self) -> bytes:
-        return _finished(self._joined(self.body))
+        return self._finished(self._joined(self.body))
 
     def int8(self, samples: Iterable[NDArray[np.uint8]]) -> bytes:
         """Calibrated on (row, column, band) samples whose sides are multiples of 32."""
         graph = self._joined(quantise(self.body, samples, self.logit_names))
         sink_dequantise(graph)
         quicken(graph)
-        return _finished(graph)
+        return self._finished(graph)
+
+    def _finished(self, graph: onnx.GraphProto) -> bytes:
+        opsets = [helper.make_opsetid("", 18)]
+        model = helper.make_model(in_stages(graph, self.early), opset_imports=opsets, ir_version=9)
+        return model.SerializeToString()
 
     def _joined(self, body: onnx.ModelProto) -> onnx.GraphProto:
         front = [
@@ -141,7 +151,7 @@ class Export:
             "mrff-yolo",
             [
                 helper.make_tensor_value_info("pixels", TensorProto.UINT8, shape),
-                self.decode.graph.input[-1],
+                helper.make_tensor_value_info("floor", TensorProto.FLOAT, [None]),
             ],
             self.decode.graph.output,
             [*constants, *body.graph.initializer, *self.decode.graph.initializer],

@@ -1,7 +1,9 @@
-"""Rewrites two slow spots of an int8 graph into quicker nodes that give the very same bytes.
+"""Rewrites the slow spots of an exported graph into quicker nodes that compute the same.
 
 onnxruntime runs int8 with channels last, so the transposes written here cancel against its own.
 """
+
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import onnx
@@ -10,20 +12,32 @@ from onnx import helper, numpy_helper
 CHANNELS_LAST, CHANNELS_FIRST = [0, 2, 3, 1], [0, 3, 1, 2]
 
 
+def leading_to(
+    graph: onnx.GraphProto, wanted: Sequence[str], given: Collection[str] = ()
+) -> tuple[list[onnx.NodeProto], list[onnx.TensorProto]]:
+    """The nodes and weights that make the `wanted` values from the `given` ones."""
+    needed, nodes = set(wanted), []
+    for node in reversed(graph.node):
+        if needed.intersection(node.output).difference(given):
+            needed.update(node.input)
+            nodes.append(node)
+    return nodes[::-1], [tensor for tensor in graph.initializer if tensor.name in needed]
+
+
 class _Editor:
-    def __init__(self, graph: onnx.GraphProto) -> None:
-        self.graph, self.nodes = graph, list(graph.node)
+    def __init__(self, graph: onnx.GraphProto, prefix: str) -> None:
+        self.graph, self.nodes, self.prefix = graph, list(graph.node), prefix
         self.maker = {name: node for node in self.nodes for name in node.output}
         self.user = {name: node for node in self.nodes for name in node.input}
         self.stored = {tensor.name: tensor for tensor in graph.initializer}
 
     def constant(self, value: object) -> str:
-        name = f"rewrite/constant{len(self.graph.initializer)}"
+        name = f"{self.prefix}/constant{len(self.graph.initializer)}"
         self.graph.initializer.append(numpy_helper.from_array(np.asarray(value), name))
         return name
 
     def add(self, before: onnx.NodeProto, kind: str, *inputs: str, **settings: object) -> str:
-        name = f"rewrite/{kind}{len(self.nodes)}"
+        name = f"{self.prefix}/{kind}{len(self.nodes)}"
         node = helper.make_node(kind, inputs, [name], name, **settings)  # type: ignore[arg-type]
         self.nodes.insert(self.nodes.index(before), node)
         return name
@@ -38,20 +52,36 @@ class _Editor:
         return numpy_helper.to_array(self.stored[name])
 
     def finish(self) -> None:
-        needed, kept = {output.name for output in self.graph.output}, []
-        for node in reversed(self.nodes):
-            if needed.intersection(node.output):
-                needed.update(node.input)
-                kept.append(node)
-        unused = [tensor for tensor in self.graph.initializer if tensor.name not in needed]
-        for tensor in unused:
-            self.graph.initializer.remove(tensor)
         self.graph.ClearField("node")
-        self.graph.node.extend(reversed(kept))
+        self.graph.node.extend(self.nodes)
+        nodes, weights = leading_to(self.graph, [output.name for output in self.graph.output])
+        for field, kept in (("node", nodes), ("initializer", weights)):
+            self.graph.ClearField(field)
+            getattr(self.graph, field).extend(kept)
+
+
+def mix_before_upsampling(graph: onnx.GraphProto) -> dict[str, str]:
+    """Split each 1×1 convolution over an upsampled map and a backbone map into a sum of two.
+
+    One then runs on a quarter of the cells, and windows can share the other. Returns the name of
+    what that makes, by the name of its backbone map.
+    """
+    editor, sides = _Editor(graph, "mix"), {}
+    for resize in [node for node in editor.nodes if node.op_type == "Resize"]:
+        join = editor.user[resize.output[0]]
+        conv = editor.user[join.output[0]]
+        kernel = editor.value(conv.input[1])  # the upsampled map is as wide as the result
+        coarse, fine = map(editor.constant, np.split(kernel, [len(kernel)], axis=1))
+        resize.input[0] = editor.add(resize, "Conv", resize.input[0], coarse)
+        sides[join.input[1]] = editor.add(conv, "Conv", join.input[1], fine, *conv.input[2:])
+        conv.CopyFrom(helper.make_node("Add", [join.input[0], sides[join.input[1]]], conv.output))
+    editor.finish()
+    return sides
 
 
 def quicken(graph: onnx.GraphProto) -> None:
-    editor = _Editor(graph)
+    """For an int8 graph, whose bytes do not change."""
+    editor = _Editor(graph, "quicken")
     _widen_stem(editor)
     for node in [node for node in editor.nodes if node.op_type == "Resize"]:
         _upsample_by_copying(editor, node)

@@ -20,6 +20,10 @@ class Windows(NamedTuple):
     """(width, height)"""
     context: int = 0
     """See `Tiling`."""
+    scene: object = None
+    """If given, the image is a part of this, and equal scenes have the same pixels."""
+    corner: tuple[int, int] = (0, 0)
+    """(x, y) of the image in the scene"""
 
     def pixels(self, index: int) -> NDArray[np.uint8]:
         x, y = self.origins[index]

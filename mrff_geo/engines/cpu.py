@@ -1,20 +1,28 @@
 """The CPU engine: onnxruntime, with one single-threaded inference on each core."""
 
-import math
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import partial
 from pathlib import Path
+from threading import get_ident
 
 import numpy as np
+from numpy.typing import NDArray
 
+from mrff_geo_models.architecture import COARSEST_STRIDE
 from mrff_geo_models.card import damaged
 from mrff_geo_models.runtime import onnxruntime, session
 
 from ..detections import Detections
 from ..geometry import Ints
 from .base import Windows
-from .frames import from_network, patch
+from .frames import Patch, frames, from_network, patch
+from .tiles import Tile, Tiles, cut, gather
 
-_PATCH_PIXELS = 2_400_000  # a larger one shares little more, and each core holds one
+Feed = dict[str, NDArray]
+
+_FOUND = ["boxes", "scores", "classes", "masks"]
+_GROUP_SIDE = 1200
 
 
 def open_session(graph: bytes, path: Path) -> onnxruntime.InferenceSession:
@@ -24,53 +32,78 @@ def open_session(graph: bytes, path: Path) -> onnxruntime.InferenceSession:
         raise damaged(path, error) from error
 
 
-def _groups(windows: Windows, least: int) -> list[Ints]:
-    """Neighbouring windows that share a patch: `least` groups or more, if there are so many."""
-    every = np.arange(len(windows.origins))
-    if not windows.context:
-        return list(every[:, None])
-
-    def pixels(members: Ints) -> int:
-        return math.prod(patch(windows, members).shape) * (len(members) > 1)
-
-    groups = [every]
-    while (most := pixels(groups[0])) > _PATCH_PIXELS or (most and len(groups) < least):
-        origins = windows.origins[members := groups.pop(0)]
-        places = origins[:, np.ptp(origins, axis=0).argmax()]
-        first = places < places.mean()
-        groups = sorted([*groups, members[first], members[~first]], key=pixels, reverse=True)
-    return groups
+def _pixels(windows: Windows, place: Patch) -> NDArray[np.uint8]:
+    seen = windows.image[place.source]
+    pixels = np.zeros((1, *place.shape, seen.shape[2]), np.uint8)
+    pixels[0, : seen.shape[0], : seen.shape[1]] = seen
+    return pixels
 
 
 class CpuEngine:
+    """Runs the graph that `mrff_geo_models.export` describes."""
+
     def __init__(self, graph: onnxruntime.InferenceSession, precision: str, threads: int) -> None:
         self.name = f"CPU (onnxruntime, {precision}, {threads} thread{'s' * (threads > 1)})"
-        self._graph, self._threads = graph, threads
-        self._pool = ThreadPoolExecutor(threads, "infer")
-        self._unfinished: set[Future] = set()
+        self._graph, self._pool = graph, ThreadPoolExecutor(threads, "infer")
+        self._maps = [x.name for x in graph.get_outputs() if x.name.startswith("early")]
+        self._tiles = Tiles()
+        self._callers: set[int] = set()
 
     def __call__(self, windows: Windows, floor: float) -> Detections:
-        groups = _groups(windows, least=self._threads - len(self._unfinished))
-        futures = [self._pool.submit(self._infer, windows, members, floor) for members in groups]
-        for future in futures:
-            self._unfinished.add(future)
-            future.add_done_callback(self._unfinished.discard)
-        results = zip(*(future.result() for future in futures), strict=True)
-        view, *rest = map(np.concatenate, results)
+        feed = {"floor": np.array([floor], np.float32)}
+        self._callers.add(get_ident())
+        try:
+            view, *rest = map(np.concatenate, zip(*self._infer(windows, feed), strict=True))
+        finally:
+            self._callers.remove(get_ident())
+        if not self._callers:  # the search may be over, and merging wants the memory
+            self._free_memory(feed, bands=windows.image.shape[2])
         order = np.argsort(view, kind="stable")
         return from_network(windows, view[order], *(column[order] for column in rest))
 
-    def _infer(self, windows: Windows, members: Ints, floor: float) -> list[np.ndarray]:
-        source, shape, frames = patch(windows, members)
-        seen = windows.image[source]
-        pixels = np.zeros((1, *shape, seen.shape[2]), np.uint8)
-        pixels[0, : seen.shape[0], : seen.shape[1]] = seen
-        feed = {"pixels": pixels, "floor": np.array([floor], np.float32)}
-        options = onnxruntime.RunOptions()
-        if len(self._unfinished) <= self._threads:  # nothing waits, so merging may want the memory
-            options.add_run_config_entry("memory.enable_memory_arena_shrinkage", "cpu:0")
+    def _infer(self, windows: Windows, feed: Feed) -> Iterator[list[NDArray]]:
+        """The network's output, in parts, each with a first column of its windows' numbers."""
+        boxes = frames(windows.origins, windows.size, windows.context)
+        every = np.arange(len(boxes))
         if not windows.context:
-            found = self._graph.run(None, feed, options)[:4]
-            return [members.repeat(len(found[0])), *found]
-        *found, counts = self._graph.run(None, feed | {"frames": frames}, options)
-        return [members.repeat(counts), *found]
+            return self._pool.map(partial(self._whole, windows, boxes, feed), every)
+        if not self._maps:
+            cell = np.unique(windows.origins // _GROUP_SIDE, axis=0, return_inverse=True)[1]
+            groups = [every[cell == own] for own in np.unique(cell)]
+            return self._pool.map(partial(self._format_2, windows, boxes, feed), groups)
+        boxes += windows.corner * 2
+        tiles = self._tiles.under(windows, boxes, partial(self._pool.submit, self._early, windows))
+        wait([tile.maps for tile in tiles])  # here, so that no core has to
+        return self._pool.map(partial(self._late, tiles, boxes, feed), every)
+
+    def _free_memory(self, feed: Feed, bands: int) -> None:
+        """onnxruntime gives memory back only at the end of a run, so make the least one."""
+        options = onnxruntime.RunOptions()
+        options.add_run_config_entry("memory.enable_memory_arena_shrinkage", "cpu:0")
+        pixels = np.zeros((1, COARSEST_STRIDE, COARSEST_STRIDE, bands), np.uint8)
+        self._graph.run(_FOUND, feed | {"pixels": pixels}, options)
+
+    def _search(self, view: int, feed: Feed) -> list[NDArray]:
+        found = self._graph.run(_FOUND, feed)
+        return [np.full(len(found[0]), view), *found]
+
+    def _whole(self, windows: Windows, boxes: Ints, feed: Feed, view: int) -> list[NDArray]:
+        return self._search(
+            view, feed | {"pixels": _pixels(windows, patch(windows, boxes[[view]]))}
+        )
+
+    def _early(self, windows: Windows, box: Ints) -> list[NDArray]:
+        place = patch(windows, box[None])
+        maps = self._graph.run(self._maps, {"pixels": _pixels(windows, place)})
+        return [cut(x[0], np.array([0, 0, *place.shape[::-1]]), place.boxes[0]) for x in maps]
+
+    def _late(self, tiles: list[Tile], boxes: Ints, feed: Feed, view: int) -> list[NDArray]:
+        maps = gather(tiles, boxes[view])
+        return self._search(view, feed | {f"given{i}": x[None] for i, x in enumerate(maps)})
+
+    def _format_2(self, windows: Windows, boxes: Ints, feed: Feed, views: Ints) -> list[NDArray]:
+        """That graph has no stages. It takes a patch and its frames, and counts each one's rows."""
+        place = patch(windows, boxes[views])
+        given = {"pixels": _pixels(windows, place), "frames": place.boxes}
+        *found, counts = self._graph.run(None, feed | given)
+        return [views.repeat(counts), *found]

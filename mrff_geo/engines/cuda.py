@@ -16,7 +16,7 @@ from ..errors import DeviceError
 from ..geometry import Ints
 from ..messages import log
 from .base import Windows
-from .frames import frame_size, from_network, patch
+from .frames import frame_size, frames, from_network, patch
 
 _GPU_BATCH_PIXELS = 64 * 608**2  # a whole block
 _GRAPHS_KEPT = 4
@@ -75,8 +75,8 @@ class TorchEngine:
 
     def _early(self, image: Tensor, windows: Windows, members: Ints) -> list[Tensor]:
         """The early maps of each window's frame."""
-        groups = [members] if windows.context else members[:, None]
-        patches = [patch(windows, group) for group in groups]
+        boxes = frames(windows.origins[members], windows.size, windows.context)
+        patches = [patch(windows, own) for own in ([boxes] if windows.context else boxes[:, None])]
         seen = torch.stack([image[own.source] for own in patches])
         pixels = image.new_zeros((len(patches), *patches[0].shape, image.shape[2]))
         pixels[:, : seen.shape[1], : seen.shape[2]] = seen
@@ -84,10 +84,10 @@ class TorchEngine:
         if not windows.context:
             return early
         return [
-            torch.stack([cells[y0:y1, x0:x1] for x0, y0, x1, y1 in frames]).permute(0, 3, 1, 2)
-            for cells, frames in zip(
+            torch.stack([cells[y0:y1, x0:x1] for x0, y0, x1, y1 in cuts]).permute(0, 3, 1, 2)
+            for cells, cuts in zip(
                 (x[0].permute(1, 2, 0) for x in early),
-                ((patches[0].frames // stride).tolist() for stride in EARLY_STRIDES),
+                ((patches[0].boxes // stride).tolist() for stride in EARLY_STRIDES),
                 strict=True,
             )
         ]

@@ -1,8 +1,8 @@
 """How our network sees windows: as frames on a patch of pixels.
 
-Overlapping windows share the network's early layers, which run once over a patch that holds
-several. The patch reaches as far past them as those layers see, so a window's result does not
-depend on which others are with it.
+Overlapping windows share the network's early layers, which run over patches that take no heed of
+their sides. A patch reaches as far past the ground that it serves as those layers see, so a
+window's result does not depend on how the patches lie.
 """
 
 from typing import NamedTuple
@@ -26,8 +26,8 @@ class Patch(NamedTuple):
     """The rows and columns of the image that go in its top left corner. The rest is black."""
     shape: tuple[int, int]
     """(row, column)"""
-    frames: Ints
-    """(window, [x0, y0, x1, y1]) in the patch"""
+    boxes: Ints
+    """(box, [x0, y0, x1, y1]) in the patch: the ground that it serves."""
 
 
 def frame_size(size: tuple[int, int], context: int) -> Ints:
@@ -41,22 +41,23 @@ def _insets(origins: Ints, context: int) -> Ints:
     return origins % (GRID if context else 1)
 
 
-def reach(origins: Ints, size: tuple[int, int], context: int) -> Ints:
-    """[x0, y0, x1, y1] of these windows' frames, with their context."""
+def frames(origins: Ints, size: tuple[int, int], context: int) -> Ints:
+    """(window, [x0, y0, x1, y1])"""
     starts = origins - _insets(origins, context)
-    low = np.maximum(starts.min(0) - context, 0)
-    return np.r_[low, starts.max(0) + frame_size(size, context) + context]
+    return np.hstack([starts, starts + frame_size(size, context)])
 
 
-def patch(windows: Windows, members: Ints) -> Patch:
-    """The patch for these windows. With no context, each needs one of its own."""
-    origins = windows.origins[members]
-    starts = origins - _insets(origins, windows.context)
-    frames = np.hstack([starts, starts + frame_size(windows.size, windows.context)])
-    low, high = reach(origins, windows.size, windows.context).reshape(2, 2)
+def reach(boxes: Ints, context: int) -> Ints:
+    """[x0, y0, x1, y1] of all these boxes, with their context."""
+    return np.r_[np.maximum(boxes[:, :2].min(0) - context, 0), boxes[:, 2:].max(0) + context]
+
+
+def patch(windows: Windows, boxes: Ints) -> Patch:
+    """The patch for these boxes of the image. With no context, it serves just one frame."""
+    low, high = reach(boxes, windows.context).reshape(2, 2)
     x, y = map(slice, low.tolist(), (high if windows.context else low + windows.size).tolist())
     columns, rows = (high - low).tolist()
-    return Patch((y, x), (rows, columns), frames - np.tile(low, 2))
+    return Patch((y, x), (rows, columns), boxes - np.tile(low, 2))
 
 
 def from_network(
