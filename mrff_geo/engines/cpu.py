@@ -72,7 +72,8 @@ class CpuEngine:
             groups = [every[cell == own] for own in np.unique(cell)]
             return self._pool.map(partial(self._format_2, windows, boxes, feed), groups)
         boxes += windows.corner * 2
-        tiles = self._tiles.under(windows, boxes, partial(self._pool.submit, self._early, windows))
+        early = partial(self._early, windows)
+        tiles = self._tiles.under(windows, boxes, lambda box: self._pool.submit(early, box))
         wait([tile.maps for tile in tiles])  # here, so that no core has to
         return self._pool.map(partial(self._late, tiles, boxes, feed), every)
 
