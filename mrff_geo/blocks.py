@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
+from itertools import chain, groupby, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ from .scenes.reader import IMAGERY, Pixels, SceneReader
 from .tiling import Block
 
 _PIXELS_AHEAD = 5_000_000  # for each reader
+_RUN = 6  # neighbouring blocks that one reader takes, so that it decodes their shared rows once
 
 
 class Searched(NamedTuple):
@@ -30,7 +32,10 @@ class Searched(NamedTuple):
 
 Outcome = tuple[Block, Searched | SceneError]
 Runner = Callable[[Iterable[Block]], Iterator[Outcome]]
-"""Searches blocks, taking them only as it has room, and gives each one's outcome in any order."""
+"""Searches blocks, taking them as it has room, and gives their outcomes in any order.
+
+It may pass over the rest of a scene that has failed.
+"""
 
 
 def search_block(block: Block, pixels: Pixels, engine: Engine) -> Searched:
@@ -45,7 +50,8 @@ def search_block(block: Block, pixels: Pixels, engine: Engine) -> Searched:
     found = nothing()
     if len(windows):
         size = tiling.x.size, tiling.y.size
-        part = Windows(pixels.image, inside[:, :2], size, tiling.context, block.scene, corner)
+        scene = block.number, block.scene
+        part = Windows(pixels.image, inside[:, :2], size, tiling.context, scene, corner)
         found = engine(part, block.floor)
         found = replace(found.moved(inside[found.view, :2] + corner), view=windows[found.view])
     return Searched(found, find_blanks(state, block.rect), len(windows))
@@ -69,6 +75,23 @@ class BlockReader:
         self._open = None
 
 
+def _runs(blocks: Iterable[Block]) -> Iterator[list[Block]]:
+    for (_, in_order), own in groupby(blocks, lambda b: (b.number, b.scene.header.in_order)):
+        while run := list(islice(own, None if in_order else _RUN)):
+            yield run
+
+
+def _dealt(blocks: Iterable[Block], readers: int) -> Iterator[tuple[int, Block]]:
+    """Each block with its reader's number. The readers take turns, each on a run of its own."""
+    runs = _runs(blocks)
+    turns = deque(enumerate(chain.from_iterable(runs) for _ in range(readers)))
+    while turns:
+        lane, own = turns.popleft()
+        if block := next(own, None):
+            turns.append((lane, own))
+            yield lane, block
+
+
 def local_runner(engine: Engine, readers: int | None = None) -> Runner:
     cores = usable_cores()
     readers = readers or min(8, max(1, cores // 8 if engine.name.startswith("CPU") else cores // 2))
@@ -78,6 +101,7 @@ def local_runner(engine: Engine, readers: int | None = None) -> Runner:
         lanes = [(ThreadPoolExecutor(1, "read"), BlockReader()) for _ in range(readers)]
         searchers = ThreadPoolExecutor(most_blocks, "search")
         waiting: deque[tuple[Block, Future[Searched]]] = deque()
+        failed: set[int] = set()
 
         def search(block: Block, read: Future[Pixels]) -> Searched:
             return search_block(block, read.result(), engine)
@@ -93,13 +117,14 @@ def local_runner(engine: Engine, readers: int | None = None) -> Runner:
             try:
                 return block, future.result()
             except SceneError as error:
+                failed.add(block.number)
                 return block, error
 
         try:
-            for turn, block in enumerate(blocks):
-                thread, reader = lanes[
-                    (block.number if block.scene.header.in_order else turn) % readers
-                ]
+            for lane, block in _dealt(blocks, readers):
+                if block.number in failed:
+                    continue
+                thread, reader = lanes[lane]
                 future = searchers.submit(search, block, thread.submit(reader.read, block))
                 waiting.append((block, future))
                 while len(waiting) >= most_blocks or enough_behind_the_oldest():

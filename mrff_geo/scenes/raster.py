@@ -11,13 +11,15 @@ import rasterio
 from rasterio._err import CPLE_BaseError
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
 
+from ..cores import usable_cores
 from ..errors import SceneError
 from ..paths import file_name, is_remote, redact
 
 Dataset = Any
 
 _SETTINGS = {
-    "GDAL_CACHEMAX": 40 * 2**20,
+    # All readers share the cache, and there are more of them where there are more cores.
+    "GDAL_CACHEMAX": max(40, 12 * min(usable_cores(), 16)) * 2**20,
     "GDAL_HTTP_MAX_RETRY": "6",
     "GDAL_HTTP_RETRY_DELAY": "0.3",
     "GDAL_HTTP_RETRY_CODES": "408,429,500,502,503,504",

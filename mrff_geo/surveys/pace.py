@@ -3,6 +3,7 @@
 import math
 import time
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 
@@ -20,9 +21,10 @@ def seconds_a_pixel(block: Block, engine: Engine) -> float:
     x0, y0, x1, y1 = block.read_rect
     grey = Pixels(np.full((y1 - y0, x1 - x0, len(block.scene.bands)), 128, np.uint8), None)
     pixels, cores = len(block.windows) * block.tiling.x.size * block.tiling.y.size, usable_cores()
-    blocks = [block] * min(16 * cores, math.ceil(_TRIAL_PIXELS * cores / pixels))
+    count = min(16 * cores, math.ceil(_TRIAL_PIXELS * cores / pixels))
+    blocks = [replace(block, number=i) for i in range(count)]  # or they would share their work
     with ThreadPoolExecutor(cores) as pool:
         for _ in ("warming up", "timed"):
             started = time.monotonic()
             list(pool.map(lambda own: search_block(own, grey, engine), blocks))
-    return (time.monotonic() - started) / len(blocks) / pixels
+    return (time.monotonic() - started) / count / pixels
