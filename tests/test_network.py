@@ -126,8 +126,8 @@ def test_the_bundled_graph_has_no_float_convolution(tmp_path):
     options = onnxruntime.SessionOptions()
     options.optimized_model_filepath, options.log_severity_level = str(tmp_path / "run.onnx"), 3
     onnxruntime.InferenceSession(BUNDLED / CPU_GRAPH, options)
-    early = onnx.load(tmp_path / "run.onnx").graph
-    (late,) = (field.g for node in early.node for field in node.attribute if field.name == "body")
+    nodes = onnx.load(tmp_path / "run.onnx").graph.node
+    early, late = (x.g for node in nodes for x in node.attribute if x.name == "then_branch")
     for graph in (early, late):
         kinds = {node.op_type for node in graph.node}
         assert "QLinearConv" in kinds

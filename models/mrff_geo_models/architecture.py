@@ -59,7 +59,7 @@ SIZES = {
     "nano": Architecture(
         stem=16,
         widths=(32, 64, 128, 256),
-        units=(1, 2, 3, 2),
+        units=(2, 4, 3, 2),
         neck=(32, 64, 96, 128),
         growth=(16, 32, 32, 64),
         dense_layers=(1, 2, 4, 4),
@@ -67,7 +67,7 @@ SIZES = {
     "small": Architecture(
         stem=32,
         widths=(64, 128, 256, 512),
-        units=(1, 2, 3, 2),
+        units=(2, 4, 3, 2),
         neck=(48, 96, 128, 256),
         growth=(16, 32, 64, 64),
         dense_layers=(2, 4, 4, 4),

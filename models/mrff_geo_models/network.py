@@ -47,13 +47,16 @@ class Network(nn.Module):
         """Deal (anchor, [width, height]) sizes, smallest first, to the scales.
 
         If objects are all of one size, a scale that does not suit it keeps to sizes that do, and
-        so leaves them to the scale that sees them best.
+        so leaves them to the scale that sees them best. A coarser scale is wider, and does better
+        on all that it may answer for, so its first anchor is the smallest that suits it.
         """
         for head, own in zip(self.scales, sizes.split(ANCHORS_PER_SCALE), strict=True):
             side = own.prod(1, keepdim=True).sqrt()
             least = 0 if head is self.scales[0] else 4 * head.stride
             most = None if head is self.scales[-1] else 14 * head.stride
             head.anchors.copy_(own * side.clamp(least, most) / side)
+            if least and not self.design.paper_head:
+                head.anchors[0] = least
 
     def folded(self) -> "Network":
         """A copy for inference, with each batch normalisation folded into its convolution."""

@@ -34,7 +34,7 @@ class _Export(NamedTuple):
 
 
 def _describe(graph: onnxruntime.InferenceSession, path: Path) -> _Export:
-    notes, given = graph.get_modelmeta().custom_metadata_map, graph.get_inputs()[0]
+    notes = graph.get_modelmeta().custom_metadata_map
     try:
         names, (height, width) = ast.literal_eval(notes["names"]), ast.literal_eval(notes["imgsz"])
         selects = notes.get("end2end") == "True" or ast.literal_eval(notes.get("args", "{}")).get(
@@ -46,6 +46,7 @@ def _describe(graph: onnxruntime.InferenceSession, path: Path) -> _Export:
             f"{path.name} lacks the class names and input size of an Ultralytics export; make it "
             "with `yolo export format=onnx`, or wrap it with mrff_geo.custom_model."
         ) from error
+    given = graph.get_inputs()[0]
     if task not in ("detect", "obb") or given.type != "tensor(float)":
         raise ModelError(
             f"{path.name} is a '{task}' model taking {given.type}; export 'detect' or "
