@@ -95,9 +95,16 @@ def test_any_mask_gives_a_valid_outline():
     assert (shapely.is_valid(shapes) & shapely.covered_by(shapes, shapely.box(0, 0, 50, 600))).all()
 
 
-def test_the_export_computes_what_torch_does(monkeypatch):
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"backbone": "vovnet", "mask_head": "blendmask"},
+        {"fourth_scale": False, "dense": (False,) * 4, "full_size": True, "mask_head": "condinst"},
+    ],
+)
+def test_the_export_computes_what_torch_does(changes, monkeypatch):
     torch.manual_seed(0)
-    design = replace(SIZES["nano"], backbone="vovnet", mask_head="blendmask", paper_head=True)
+    design = replace(SIZES["nano"], paper_head=True, **changes)
     network = Network(design, 4, 2)
     pixels = torch.randint(0, 256, (1, 96, 160, 4), dtype=torch.uint8)
     with torch.no_grad():

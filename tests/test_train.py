@@ -1,6 +1,7 @@
 import json
 import shutil
 from dataclasses import replace
+from itertools import chain, islice
 
 import geopandas
 import numpy as np
@@ -81,6 +82,34 @@ def test_crops_never_teach_an_unknown_object_as_background(tmp_path):
         assert not (bright & crop.taught[..., 0]).any()
         unknown += bright.any()
     assert unknown > 10
+
+
+def test_markings_on_crops_keep_off_the_objects(tmp_path):
+    grounds = prepare(labelled(tmp_path, BOXES, complete=True), ["thing"], tmp_path)
+    sampler, marked = Sampler(grounds, np.random.default_rng(0)), 0
+    for plan in [sampler.plan(192, 0.5) for _ in range(100)]:
+        plain, crop = (draw_crop(grounds, plan, False, markings) for markings in (False, True))
+        rows, columns = np.nonzero((plain.pixels != crop.pixels).any(2))
+        objects = shapely.union_all([shapely.box(*box) for box in plain.boxes])
+        assert not shapely.contains_xy(objects, columns + 0.5, rows + 0.5).any()
+        assert np.array_equal(plain.boxes, crop.boxes)
+        marked += len(rows) > 0
+    assert 20 < marked < 60
+
+
+@pytest.mark.parametrize(("length", "sides"), [(330, {256, 448}), (100, {256})])
+def test_an_object_longer_than_the_crops_is_also_shown_whole(tmp_path, length, sides):
+    bridge = shapely.box(300, 300, 300 + length, 340)
+    grounds = prepare(labelled(tmp_path, [bridge], complete=True), ["thing"], tmp_path)
+    network, schedule = Network(SIZES["nano"], 3, 1), Schedule(100, 0)
+    trainer = Trainer(network, grounds, schedule, tmp_path / "checkpoint", torch.device("cpu"))
+    plans = list(chain.from_iterable(islice(trainer._plans(), 24)))
+    assert {plan.side for plan in plans} == sides
+    assert any(
+        box.min() > 0 and box.max() < plan.side and max(box[2:] - box[:2]) > 0.95 * length
+        for plan in plans
+        for box in draw_crop(grounds, plan, False).boxes
+    )
 
 
 def test_a_recipe_teaches_absent_classes_but_never_scores_them(tmp_path):

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from .architecture import MASK_REACH, MASK_SIDE
 from .ground import LABELLED_CELL, Ground, Outline
+from .markings import paint_marking
 from .photometric import vary
 from .sampler import CropPlan, Focus
 
@@ -19,6 +20,7 @@ CELL = 4
 _VISIBLE = 0.4  # an object cut to less than this share of its box is ignored
 _SCALES, _ENLARGED_SCALE = (0.52, 1.5), 2.4
 _SMALLEST = 9  # pixels; an object is not shrunk past this
+_MARKINGS = 0.5  # a crop, on average
 _Rect = tuple[int, int, int, int]
 
 
@@ -43,7 +45,9 @@ class Crop:
         return Focus(ground, x, y, size)
 
 
-def draw_crop(grounds: Sequence[Ground], plan: CropPlan, with_masks: bool) -> Crop:
+def draw_crop(
+    grounds: Sequence[Ground], plan: CropPlan, with_masks: bool, markings: bool = False
+) -> Crop:
     rng, side = np.random.default_rng(plan.seed), plan.side
     across = math.isqrt(len(plan.foci))
     seams = np.arange(1, across) + rng.uniform(-0.48, 0.48, (2, across - 1)) / across
@@ -65,6 +69,8 @@ def draw_crop(grounds: Sequence[Ground], plan: CropPlan, with_masks: bool) -> Cr
         )
         matrix[:, 2] += rect[:2]
         crop.tiles.append((rect, focus.ground, cv2.invertAffineTransform(matrix)))
+    for _ in range(rng.poisson(_MARKINGS) if markings else 0):
+        paint_marking(crop.pixels, crop.boxes, rng)
     return crop
 
 

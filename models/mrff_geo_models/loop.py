@@ -1,6 +1,7 @@
 """The training loop. It sees arrays and two callbacks, and knows nothing of files or maps."""
 
 import copy
+import itertools
 import json
 import math
 import time
@@ -46,11 +47,11 @@ class History:
 
 
 class _Batches(torch.utils.data.Dataset):
-    def __init__(self, grounds: Sequence[Ground], with_masks: bool) -> None:
-        self.grounds, self.with_masks = grounds, with_masks
+    def __init__(self, grounds: Sequence[Ground], with_masks: bool, markings: bool) -> None:
+        self.grounds, self.with_masks, self.markings = grounds, with_masks, markings
 
     def __getitem__(self, plans: list[CropPlan]) -> tuple[Batch, list[Crop]]:
-        crops = [draw_crop(self.grounds, plan, self.with_masks) for plan in plans]
+        crops = [draw_crop(self.grounds, plan, self.with_masks, self.markings) for plan in plans]
         batch = gather(crops)
         return batch, [
             Crop(c.pixels[:0], c.taught[:0], boxes=c.boxes, tiles=c.tiles) for c in crops
@@ -105,7 +106,7 @@ class Trainer:
         """Train to the end of the schedule. `validate` scores a network, higher being better."""
         history = self.history
         loader = torch.utils.data.DataLoader(
-            _Batches(self.grounds, self.network.masks is not None),
+            _Batches(self.grounds, self.network.masks is not None, self.schedule.markings),
             batch_size=None,
             sampler=self._plans(),
             num_workers=self.workers,
@@ -144,9 +145,14 @@ class Trainer:
         self.history.scores.append((self.history.step, score))
 
     def _plans(self) -> Iterator[list[CropPlan]]:
-        while True:
+        sampler, least = self.sampler, self.schedule.crop / 2
+        for step in itertools.count(self.history.step):
             side, count, mosaics = self.schedule.crops_at(self.history.progress)
-            yield [self.sampler.plan(side, mosaics) for _ in range(count)]
+            large = []
+            if (wide := self.schedule.wide_crops_at(step)) and (sampler.sizes > least).any():
+                side, count = wide
+                large = [sampler.plan_large(side, least) for _ in range(count // 2)]
+            yield large + [sampler.plan(side, mosaics) for _ in range(count - len(large))]
 
     def _step(self, batch: Batch, crops: list[Crop]) -> dict[str, float]:
         with torch.autocast(self.device.type, self.precision, enabled=self.precision is not None):

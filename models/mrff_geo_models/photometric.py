@@ -11,6 +11,15 @@ _GREY = np.tile([0.299, 0.587, 0.114], (3, 1))
 _NOISE = np.random.default_rng(0).standard_normal(1 << 20, dtype=np.float32)
 
 
+def _repaint(pixels: NDArray[np.uint8], rng: np.random.Generator) -> NDArray[np.uint8]:
+    """Give all that is white some colour. Roofs get it too, so that it marks out no object."""
+    whiteness = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
+    plain, white = np.percentile(whiteness[::3, ::3], [75, 98]).tolist()
+    cover = ((whiteness - np.float32(plain)) / max(white - plain, 30) * 1.5).clip(0, 1)
+    absorbed = rng.permutation([0, rng.uniform(0, 0.7), rng.uniform(0.4, 0.9)]).astype(np.float32)
+    return (pixels * (1 - cover[..., None] * absorbed)).astype(np.uint8)
+
+
 def vary(pixels: NDArray[np.uint8], rng: np.random.Generator) -> NDArray[np.uint8]:
     """A randomly changed copy of (row, column, band) pixels."""
     bands = pixels.shape[2]
@@ -18,9 +27,11 @@ def vary(pixels: NDArray[np.uint8], rng: np.random.Generator) -> NDArray[np.uint
     if bands == 3:
         saturation = 0.0 if rng.random() < 0.1 else rng.uniform(0.6, 1.4)
         colour = np.eye(3) - _GREY
-        if rng.random() < 0.08:  # aircraft, hulls and courts are painted any colour
+        if rng.random() < 0.08:  # hulls and courts are painted any colour
             colour = colour[:, rng.permutation(3)]
         image = cv2.transform(image, _GREY + saturation * colour)
+        if rng.random() < 0.05:
+            image = _repaint(image, rng)
 
     dice = rng.random()
     if dice < 0.12:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from .runtime import session
 
 _COPIES = ("Concat", "Split", "Resize", "Transpose")
-_BLIND_TO_SCALE = ("Transpose", "GatherND", "ReduceMax", "Shape")
+_BLIND_TO_SCALE = ("Transpose", "GatherND", "ReduceMax")
 _LOGIT_RANGE = (-9.0, 6.0)
 
 
@@ -101,10 +101,9 @@ def sink_dequantise(graph: onnx.GraphProto) -> None:
             and node.input[0] in scaled
         ):
             node.input[0], *scale = scaled[node.input[0]]
-            if node.op_type != "Shape":
-                result, node.output[0] = node.output[0], node.output[0] + "/int8"
-                scaled[result] = [node.output[0], *scale]
-                nodes.append(onnx.helper.make_node("DequantizeLinear", scaled[result], [result]))
+            result, node.output[0] = node.output[0], node.output[0] + "/int8"
+            scaled[result] = [node.output[0], *scale]
+            nodes.append(onnx.helper.make_node("DequantizeLinear", scaled[result], [result]))
     needed = {name for node in nodes for name in node.input} | {out.name for out in graph.output}
     kept = [node for node in nodes if needed.intersection(node.output)]
     graph.ClearField("node")

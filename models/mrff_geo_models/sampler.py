@@ -16,7 +16,7 @@ _HUGE, _PART = 600, 200  # pixels
 _FITS = {2: 0.36, 3: 0.22}
 """By tiles along a mosaic's side: the largest object that it shows, as a share of that side."""
 _FINE_SHARE = 0.55
-_LARGE, _LARGE_ODDS = 92, 2.5  # such objects fill no mosaic's tiles, so they lead more crops
+_LARGE, _LARGE_ODDS = 92, 2.0  # such objects fill no mosaic's tiles, so they lead more crops
 
 
 class Focus(NamedTuple):
@@ -86,7 +86,16 @@ class Sampler:
             fine = foci[0].size < _FITS[3] * side and self.rng.random() < _FINE_SHARE
             across = 3 if fine else 2
             foci += [self._focus(_FITS[across] * side) for _ in range(across**2 - 1)]
-        return CropPlan(tuple(foci), side, int(self.rng.integers(2**63)))
+        return CropPlan(tuple(foci), side, self._seed())
+
+    def plan_large(self, side: int, least: float) -> CropPlan:
+        """A plain crop of an object of over `least` pixels, of which there must be one."""
+        first = np.searchsorted(self.sizes, least, side="right")
+        odds = np.diff(self.object_odds, prepend=0)[first:].cumsum()
+        return CropPlan((self.objects[first + self._draw(odds)],), side, self._seed())
+
+    def _seed(self) -> int:
+        return int(self.rng.integers(2**63))
 
     def remember(self, mistakes: Sequence[Focus]) -> None:
         """Queue places that the network got wrong. Each is shown once more, later."""

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 _WARM_UP = 40
 _FINISH = 0.88
+_WIDE_EVERY = 4
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,8 @@ class Schedule:
     seed: int = 0
     paper: bool = False
     """SGD with the paper's stepped rate, plain crops and no mined mistakes."""
+    markings: bool = False
+    """Paint road and runway markings on the background."""
 
     def progress(self, step: int, seconds: float) -> float:
         return min(1.0, step / self.steps if self.steps else seconds / self.seconds)
@@ -39,3 +42,12 @@ class Schedule:
         if progress < _FINISH:
             return self.crop, self.batch, 0.7
         return self.crop * 3 // 64 * 32, max(2, self.batch // 2), 0.3
+
+    def wide_crops_at(self, step: int) -> tuple[int, int] | None:
+        """Crop side and crops in a batch, if this step is one that shows large objects whole.
+
+        A network that only sees them cut by a crop learns to answer for each part of one.
+        """
+        if self.paper or (step + 1) % _WIDE_EVERY:
+            return None
+        return self.crop * 7 // 128 * 32, max(2, self.batch // 3)

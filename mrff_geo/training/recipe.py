@@ -53,6 +53,7 @@ class Recipe:
     crop: int | None = None
     batch: int = 16
     learning_rate: float | None = None
+    markings: bool = False
     geometry: str | None = None
     classes: Sequence[str] = ()
     rename: dict[str, str] = field(default_factory=dict)

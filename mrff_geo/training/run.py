@@ -131,6 +131,7 @@ def train(
         rate=learning_rate or settings.learning_rate or rate,
         seed=seed,
         paper=settings.paper,
+        markings=settings.markings,
     )
     facts = {
         "recipe": Path(recipe).name,
