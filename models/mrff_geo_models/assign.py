@@ -31,17 +31,14 @@ class Candidates(NamedTuple):
 
 def flat_logits(maps: Maps, scores: int) -> Tensor:
     """(prediction, score) over all scales, images, rows, columns and anchors, in that order."""
-    return torch.cat([logits.reshape(-1, scores) for logits in maps.logits]).float()
+    return torch.cat([logits.reshape(-1, scores) for logits in maps.logits])
 
 
-def flat_taught(network: Network, batch: Batch) -> Tensor:
-    """(prediction, class): whether that score is taught, in the order of `flat_logits`."""
-    parts = []
-    for head in network.scales:
-        step = head.stride // CELL
-        cells = batch.taught[:, step // 2 :: step, step // 2 :: step, None]
-        parts.append(cells.expand(-1, -1, -1, ANCHORS_PER_SCALE, -1).flatten(0, 3))
-    return torch.cat(parts)
+def taught_at(network: Network, batch: Batch, rows: Tensor) -> Tensor:
+    """(row, class): whether that score is taught, for these rows of `flat_logits`."""
+    steps = (head.stride // CELL for head in network.scales)
+    cells = [batch.taught[:, n // 2 :: n, n // 2 :: n].flatten(0, 2) for n in steps]
+    return torch.cat(cells)[rows // ANCHORS_PER_SCALE]
 
 
 def candidates(network: Network, maps: Maps, batch: Batch) -> Candidates:

@@ -62,14 +62,16 @@ def _as_it_is(value: object) -> object:
     return value
 
 
-def _optimisers(network: Network, schedule: Schedule) -> list[torch.optim.Optimizer]:
+def _optimisers(
+    network: Network, schedule: Schedule, bfloat16: bool
+) -> list[torch.optim.Optimizer]:
     if schedule.paper:
         return [torch.optim.SGD(network.parameters(), schedule.rate, momentum=0.9)]
     body = [*network.backbone.parameters(), *network.neck.parameters()]
     hidden = [p for p in body[1:] if p.ndim == 4]
     rest = [p for p in network.parameters() if not any(p is kernel for kernel in hidden)]
     return [
-        Muon(hidden, schedule.rate, weight_decay=0.05),
+        Muon(hidden, schedule.rate, weight_decay=0.05, bfloat16=bfloat16),
         torch.optim.AdamW(rest, schedule.rate, betas=(0.9, 0.99), weight_decay=0.0, fused=True),
     ]
 
@@ -91,7 +93,6 @@ class Trainer:
         self.best = copy.deepcopy(self.average)
         self.grounds, self.schedule, self.checkpoint = grounds, schedule, checkpoint
         self.device, self.workers = device, workers
-        self.optimisers = _optimisers(network, schedule)
         self.history = History()
         self._best_score: float | None = None
         self.sampler = Sampler(grounds, np.random.default_rng(schedule.seed))
@@ -99,6 +100,7 @@ class Trainer:
         native = (
             torch.cuda.is_bf16_supported(False) if on_gpu else torch.cpu._is_avx512_bf16_supported()
         )
+        self.optimisers = _optimisers(network, schedule, native)
         self.precision = torch.bfloat16 if native else torch.float16 if on_gpu else None
         self.scaler = torch.amp.GradScaler(device.type, enabled=self.precision == torch.float16)
 

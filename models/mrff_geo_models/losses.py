@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits as bce
 
 from .architecture import ANCHORS_PER_SCALE
-from .assign import Candidates, aligned_quality, candidates, flat_logits, flat_taught
+from .assign import Candidates, aligned_quality, candidates, flat_logits, taught_at
 from .batch import Batch
 from .network import Maps, Network
 from .ops import giou, iou
@@ -29,15 +29,21 @@ class Loss(NamedTuple):
 
 
 def detection_loss(network: Network, maps: Maps, batch: Batch) -> Loss:
-    logits = flat_logits(maps, network.classes + network.design.paper_head)
-    found, taught = candidates(network, maps, batch), flat_taught(network, batch)
+    every = flat_logits(maps, network.classes + network.design.paper_head)
+    found = candidates(network, maps, batch)
+    live = (every.detach().amax(1) > _SETTLED) | network.design.paper_head
+    live[found.slot] = True
+    rows = live.nonzero()[:, 0]
+    logits, taught = every.index_select(0, rows).float(), taught_at(network, batch, rows)
+    found = found._replace(slot=torch.searchsorted(rows, found.slot))
     terms = _paper_terms if network.design.paper_head else _aligned_terms
     parts, quality = terms(network, logits, taught, found, batch)
     if network.masks is not None and len(batch.masks):
         parts["mask"] = _MASK_WEIGHT * _mask_term(network, maps, found, quality, batch)
     with torch.no_grad():
         taught[found.slot, batch.classes[:, None]] = False
-        false_scores = torch.where(taught, logits[:, : network.classes], -20.0).amax(1)
+        false_scores = logits.new_full(live.shape, _SETTLED)
+        false_scores[rows] = torch.where(taught, logits[:, : network.classes], _SETTLED).amax(1)
         true_scores = logits[found.slot, batch.classes[:, None]].amax(1)
     return Loss(parts, false_scores, true_scores)
 
@@ -53,14 +59,11 @@ def _aligned_terms(
     # Small boxes overlap less well, and should not score much lower for that.
     target[slot, kind] = (quality / quality.amax(1, keepdim=True).sqrt())[owner, answer]
     weight[slot] = batch.weights[owner, None]  # an object of one class is not of any other
-    live = logits.detach().amax(1) > _SETTLED
-    live[slot] = True
-    live = live.nonzero()[:, 0]
     share = quality[owner, answer] * batch.weights[owner]
     total = share.sum().clamp(min=len(batch.pixels))
     misplaced = 1 - giou(found.boxes[owner, answer], batch.boxes[owner])
     return {
-        "score": bce(logits[live], target[live], weight[live], reduction="sum") / total,
+        "score": bce(logits, target, weight, reduction="sum") / total,
         "box": _BOX_WEIGHT * (misplaced * share).sum() / total,
     }, quality
 

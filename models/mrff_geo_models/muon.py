@@ -1,6 +1,6 @@
 """Muon: momentum, orthogonalised. It reaches in minutes what AdamW needs an hour for.
 
-torch's own takes only matrices and works in bfloat16, which many CPUs only emulate.
+torch's own takes only matrices and always works in bfloat16, which many CPUs only emulate.
 """
 
 from collections import defaultdict
@@ -24,8 +24,11 @@ def _orthogonalised(x: Tensor) -> Tensor:
 class Muon(torch.optim.Optimizer):
     """For convolution kernels. Updates are scaled to AdamW's size, so the two share a rate."""
 
-    def __init__(self, kernels: Iterable[Tensor], lr: float, weight_decay: float) -> None:
+    def __init__(
+        self, kernels: Iterable[Tensor], lr: float, weight_decay: float, bfloat16: bool
+    ) -> None:
         super().__init__(kernels, {"lr": lr, "weight_decay": weight_decay, "momentum": 0.9})
+        self.precision = torch.bfloat16 if bfloat16 else torch.float32
 
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
@@ -36,7 +39,8 @@ class Muon(torch.optim.Optimizer):
             velocity.lerp_(kernel.grad, 1 - group["momentum"])
             alike[kernel.shape].append((kernel, kernel.grad.lerp(velocity, group["momentum"])))
         for shape, members in alike.items():
-            updates = _orthogonalised(torch.stack([push.flatten(1) for _, push in members]))
+            pushes = torch.stack([push.flatten(1) for _, push in members])
+            updates = _orthogonalised(pushes.to(self.precision))
             rate = group["lr"] * 0.2 * max(updates.shape[1:]) ** 0.5
             for (kernel, _), update in zip(members, updates, strict=True):
                 kernel.mul_(1 - group["lr"] * group["weight_decay"])
