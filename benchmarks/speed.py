@@ -83,7 +83,9 @@ def peers(data: Path, runs: int) -> None:
     from mrff_geo_models.weights import load_network
 
     scene = mosaic(data, SIDE)
-    (WORK / "float32.onnx").write_bytes(Export(load_network(BUNDLED, load_card(BUNDLED))).float32())
+    network = load_network(BUNDLED, load_card(BUNDLED))
+    network.masks = None  # the peers make boxes only
+    (WORK / "float32.onnx").write_bytes(Export(network).float32(staged=False))
     np.save(
         WORK / "pixels.npy", np.ascontiguousarray(rasterio.open(scene).read().transpose(1, 2, 0))
     )

@@ -121,8 +121,9 @@ class Export:
         )
         self.bands = network.bands
 
-    def float32(self) -> bytes:
-        return self._finished(self._joined(self.body))
+    def float32(self, staged: bool = True) -> bytes:
+        """Without stages it takes whole windows only, and is a little quicker on those."""
+        return self._finished(self._joined(self.body), staged)
 
     def int8(self, samples: Iterable[NDArray[np.uint8]]) -> bytes:
         """Calibrated on (row, column, band) samples whose sides are multiples of 32."""
@@ -131,10 +132,10 @@ class Export:
         quicken(graph)
         return self._finished(graph)
 
-    def _finished(self, graph: onnx.GraphProto) -> bytes:
+    def _finished(self, graph: onnx.GraphProto, staged: bool = True) -> bytes:
+        graph = in_stages(graph, self.early) if staged else graph
         opsets = [helper.make_opsetid("", 18)]
-        model = helper.make_model(in_stages(graph, self.early), opset_imports=opsets, ir_version=9)
-        return model.SerializeToString()
+        return helper.make_model(graph, opset_imports=opsets, ir_version=9).SerializeToString()
 
     def _joined(self, body: onnx.ModelProto) -> onnx.GraphProto:
         front = [

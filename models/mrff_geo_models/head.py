@@ -1,7 +1,7 @@
 """The detection head of one scale.
 
-Only class scores are computed for every cell. Boxes and mask codes are computed for the few
-cells that are asked for, which saves most of the head's cost and keeps them out of int8.
+Class scores run over every cell, to shortlist some. Boxes, mask codes and the final scores are
+computed for those few alone, which saves most of the head's cost and keeps them out of int8.
 """
 
 import torch
