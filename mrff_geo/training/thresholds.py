@@ -34,19 +34,22 @@ def choose_thresholds(predictions: Predictions) -> dict[str, float]:
     """Of the levels that do about as well as a class's best, the nearest to the common level.
 
     That is the middle of the same range for all classes together. It is steadier than the best,
-    most of all for a class with a dozen labels.
+    most of all for a class with a dozen labels, for which one false alarm is within chance.
     """
     quantile = 0.5
     if predictions.card.merge == "dissolve":
         quantile = 0.2  # the inside of a large area scores low, and losing it costs no count
         levels = np.arange(0.1, 0.85, 0.1)
-        merits = np.concatenate(
-            [_merits(predictions.trial(level), np.zeros(1)) for level in levels]
-        )
+        trials = [predictions.trial(level) for level in levels]
+        merits = np.concatenate([_merits(trial, np.zeros(1)) for trial in trials])
     else:
         levels = np.arange(0.05, 0.9, 0.01)
-        merits = _merits(predictions.trial(max(LOWEST_CONFIDENCE, levels[0])), levels)
-    *ranges, together = (levels[own >= _AS_GOOD * own.max()] for own in merits.T)
+        trials = [predictions.trial(max(LOWEST_CONFIDENCE, levels[0]))]
+        merits = _merits(trials[0], levels)
+    labels = np.bincount(trials[0].truth.classes, minlength=len(predictions.card.classes))
+    with_one_more = 2 * labels / (2 * labels + _BACKGROUND_WEIGHT + 1e-6)
+    least = np.r_[with_one_more.clip(max=_AS_GOOD), _AS_GOOD] * merits.max(0)
+    *ranges, together = (levels[good] for good in (merits >= least).T)
     common = np.quantile(together, quantile)
     return {
         name: round(float(common.clip(good.min(), good.max())), 2) if best else _UNKNOWN
