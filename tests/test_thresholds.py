@@ -1,0 +1,41 @@
+"""How a class's default threshold follows from validation."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from helpers import save
+
+from mrff_geo.detections import Detections
+from mrff_geo.evaluation.trial import Trial
+from mrff_geo.labels.dataset import Labelling, read_dataset
+from mrff_geo.training.thresholds import choose_thresholds
+
+
+def boxes(count, top):
+    corners = np.c_[np.arange(count) % 20 * 30, top + np.arange(count) // 20 * 30]
+    return np.hstack([corners, corners + 20]).astype(float)
+
+
+@pytest.mark.parametrize(("false_alarms", "raised"), [(1, False), (6, True)])
+def test_one_false_alarm_does_not_set_a_rare_threshold(tmp_path, false_alarms, raised):
+    save(tmp_path / "a.tif", np.full((900, 600, 3), 90, np.uint8))
+    tanks, tracks = boxes(200, 0), boxes(12, 400)
+    rows = [
+        f"a.tif,{','.join(map(str, box))},{name}"
+        for name, own in (("tank", tanks), ("track", tracks))
+        for box in own
+    ]
+    (tmp_path / "a.csv").write_text("\n".join(["image,xmin,ymin,xmax,ymax,class", *rows]))
+    scenes = read_dataset([tmp_path], Labelling()).scenes
+    parts = [tanks, boxes(40, 500), tracks, boxes(false_alarms, 700)]
+    counts = [len(part) for part in parts]
+    kinds = np.repeat([0, 0, 1, 1], counts)
+    found = Detections(np.vstack(parts), np.repeat([0.6, 0.3, 0.9, 0.8], counts), kinds, kinds * 0)
+    card = SimpleNamespace(classes=["tank", "track"], merge="union")
+    trial = Trial.of(scenes, card.classes, [found])
+
+    thresholds = choose_thresholds(SimpleNamespace(card=card, trial=lambda _: trial))
+
+    assert 0.3 < thresholds["tank"] <= 0.6
+    assert thresholds["track"] >= 0.8 if raised else thresholds["track"] == thresholds["tank"]
