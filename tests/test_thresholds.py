@@ -7,9 +7,11 @@ import pytest
 from helpers import save
 
 from mrff_geo.detections import Detections
+from mrff_geo.evaluation.predict import open_labelled
 from mrff_geo.evaluation.trial import Trial
 from mrff_geo.labels.dataset import Labelling, read_dataset
 from mrff_geo.training.thresholds import choose_thresholds
+from mrff_geo_models.card import Inputs
 
 
 def boxes(count, top):
@@ -27,15 +29,16 @@ def test_one_false_alarm_does_not_set_a_rare_threshold(tmp_path, false_alarms, r
         for box in own
     ]
     (tmp_path / "a.csv").write_text("\n".join(["image,xmin,ymin,xmax,ymax,class", *rows]))
-    scenes = read_dataset([tmp_path], Labelling()).scenes
+    (labelled,) = read_dataset([tmp_path], Labelling()).scenes
+    scene, _ = open_labelled(labelled, Inputs(), None)
     parts = [tanks, boxes(40, 500), tracks, boxes(false_alarms, 700)]
     counts = [len(part) for part in parts]
     kinds = np.repeat([0, 0, 1, 1], counts)
     found = Detections(np.vstack(parts), np.repeat([0.6, 0.3, 0.9, 0.8], counts), kinds, kinds * 0)
     card = SimpleNamespace(classes=["tank", "track"], merge="union")
-    trial = Trial.of(scenes, card.classes, [found])
+    trial = Trial.of([scene], card.classes, [found])
 
     thresholds = choose_thresholds(SimpleNamespace(card=card, trial=lambda _: trial))
 
-    assert 0.3 < thresholds["tank"] <= 0.6
+    assert thresholds["tank"] == pytest.approx(0.45, abs=0.02)  # midway from false to true
     assert thresholds["track"] >= 0.8 if raised else thresholds["track"] == thresholds["tank"]
