@@ -1,4 +1,4 @@
-"""Benchmark scenes made of real pixels: 2,560 px Airbus images laid side by side."""
+"""Benchmark scenes made of real pixels: test images laid side by side."""
 
 import itertools
 from pathlib import Path
@@ -14,20 +14,30 @@ PART = 2560
 TILED = {"tiled": True, "blockxsize": 512, "blockysize": 512, "compress": "deflate", "zlevel": 1}
 
 
-def parts(data: Path, dense: bool = False) -> list[Path]:
-    """Airports and oil terminals in turn, or oil terminals alone. None was trained on."""
-    oil, air = (
-        sorted((data / name / "test").glob("*.jpg")) for name in ("airbus-oil", "airbus-aircraft")
+def parts(data: Path, kind: str) -> list[np.ndarray]:
+    """Airports and oil terminals in turn; `dense` terminals alone; or `suburbs`, with neither.
+
+    None was trained on.
+    """
+    oil, air, streets = (
+        [
+            rasterio.open(path).read([1, 2, 3])
+            for path in sorted((data / name).glob("test/*.[jt]?[gf]"))
+        ]
+        for name in ("airbus-oil", "airbus-aircraft", "naip-trees")
     )
-    return oil if dense else [path for pair in zip(air, oil, strict=True) for path in pair]
+    if kind == "suburbs":
+        across, crops = PART // streets[0].shape[1], itertools.cycle(streets)
+        return [np.block([[next(crops) for _ in range(across)] for _ in range(across)])]
+    return oil if kind == "dense" else [x for pair in zip(air, oil, strict=True) for x in pair]
 
 
-def mosaic(data: Path, side: int, dense: bool = False) -> Path:
-    path = WORK / f"{'dense' if dense else 'scene'}_{side}.tif"
+def mosaic(data: Path, side: int, kind: str = "scene") -> Path:
+    path = WORK / f"{kind}_{side}.tif"
     if not path.exists():
         WORK.mkdir(exist_ok=True)
         place = {"crs": "EPSG:32633", "transform": from_origin(400_000, 5_000_000, 0.7, 0.7)}
-        images = itertools.cycle([rasterio.open(part).read() for part in parts(data, dense)])
+        images = itertools.cycle(parts(data, kind))
         with rasterio.open(
             path.with_suffix(".part"),
             "w",
@@ -37,6 +47,7 @@ def mosaic(data: Path, side: int, dense: bool = False) -> Path:
             3,
             dtype="uint8",
             bigtiff="if_safer",
+            num_threads="all_cpus",
             **TILED,
             **place,
         ) as file:

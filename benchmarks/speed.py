@@ -2,7 +2,8 @@
 
     python benchmarks/speed.py DATA [peers] [scale] [others] [gpu] [--runs 3]
 
-DATA holds airbus-aircraft and airbus-oil. Scenes and the peers' venvs go in benchmarks/work.
+DATA holds airbus-aircraft, airbus-oil and naip-trees.
+Scenes and the peers' venvs go in benchmarks/work.
 """
 
 import argparse
@@ -10,9 +11,9 @@ import os
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
 import venv
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -23,7 +24,7 @@ HERE = Path(__file__).parent
 OURS = Path(sys.executable).with_name("mrff-geo")
 LIMITS = [sys.executable, HERE / "limits.py"]
 OUT = WORK / "out.gpkg"
-SIDE, LARGE = 7680, 24288
+SIDE, LARGE, HUGE = 7680, 24288, 67_500
 PEERS = {
     "sahi": ["sahi==0.12.8", "torch==2.13.0", "onnxruntime", "safetensors"],
     "deepforest": ["deepforest==2.1.0", "safetensors"],
@@ -116,7 +117,7 @@ def scale(data: Path, runs: int) -> None:
 
 
 def others(data: Path, runs: int) -> None:
-    small, scene, dense = mosaic(data, 600), mosaic(data, 3840), mosaic(data, 3840, dense=True)
+    small, scene, dense = mosaic(data, 600), mosaic(data, 3840), mosaic(data, 3840, "dense")
     commands = {
         "--help": [OURS, "--help"],
         "import mrff_geo": [sys.executable, "-c", "import mrff_geo"],
@@ -141,25 +142,35 @@ def others(data: Path, runs: int) -> None:
     compare({"one Dask client": [*LIMITS, "cluster"], **once}, 1)
 
 
-def gpu(data: Path, runs: int) -> None:
-    """The first row is the start-up. Each of ours prints its windows and the seconds they took."""
-    import mrff_geo
+def untrained(size: str) -> Path:
+    """A model folder for a GPU to time. It finds nothing."""
+    from mrff_geo_models.architecture import SIZES
+    from mrff_geo_models.card import BUNDLED, CPU_GRAPH, load_card
+    from mrff_geo_models.network import Network
+    from mrff_geo_models.weights import save_network
 
-    huge, scene = mosaic(data, 67_500), mosaic(data, SIDE)
-    with tempfile.TemporaryDirectory() as folder:
-        mrff_geo.train(
-            data / "airbus-aircraft", output=folder, size="paper", steps=300, complete=True
-        )
-        commands = {
-            "600 px": detect(mosaic(data, 600), "--device", "cuda"),
-            "50,176 windows": detect(huge, "--device", "cuda"),
-            "7,680 px": detect(scene, "--device", "cuda"),
-            "7,680 px, SAHI": peer("sahi", "cuda", scene),
-            "ten times that, paper size": detect(
-                mosaic(data, LARGE), "--device", "cuda", "--model", folder
-            ),
-        }
-        compare(commands, runs)
+    card = replace(load_card(BUNDLED), architecture=SIZES[size], outlines=False)
+    (folder := WORK / size).mkdir(exist_ok=True)
+    card.save(folder)
+    save_network(Network(SIZES[size], len(card.inputs.bands), len(card.classes)), folder)
+    (folder / CPU_GRAPH).touch()
+    return folder
+
+
+def gpu(data: Path, runs: int) -> None:
+    """The first row is the start-up, which every other row includes."""
+    scene, large, huge = (mosaic(data, side) for side in (SIDE, LARGE, HUGE))
+    ours = {
+        "600 px": [mosaic(data, 600)],
+        "625 windows": [scene],
+        "6,400 windows": [large],
+        "6,400 windows, paper size": [large, "--model", untrained("paper")],
+        "50,176 windows": [huge],
+        "50,176 windows of suburbs": [mosaic(data, HUGE, "suburbs")],
+    }
+    commands = {name: detect(*given, "--device", "cuda") for name, given in ours.items()}
+    compare(commands | {"625 windows, SAHI": peer("sahi", "cuda", scene)}, runs)
+    compare({"6,400 windows, SAHI": peer("sahi", "cuda", large)}, 1)
 
 
 if __name__ == "__main__":

@@ -18,6 +18,7 @@ from .scenes.reader import IMAGERY, Pixels, SceneReader
 from .tiling import Block
 
 _PIXELS_AHEAD = 5_000_000  # for each reader
+_MOST_READERS = 12
 _RUN = 6  # neighbouring blocks that one reader takes, so that it decodes their shared rows once
 
 
@@ -94,7 +95,9 @@ def _dealt(blocks: Iterable[Block], readers: int) -> Iterator[tuple[int, Block]]
 
 def local_runner(engine: Engine, readers: int | None = None) -> Runner:
     cores = usable_cores()
-    readers = readers or min(8, max(1, cores // 8 if engine.name.startswith("CPU") else cores // 2))
+    # Decoding is an eighth of the work on a CPU, and most of it beside a GPU.
+    share = 1 / 8 if engine.name.startswith("CPU") else 3 / 4
+    readers = readers or min(_MOST_READERS, max(1, int(share * cores)))
     most_blocks = 4 * max(cores, readers)
 
     def run(blocks: Iterable[Block]) -> Iterator[Outcome]:

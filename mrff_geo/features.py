@@ -9,7 +9,16 @@ import shapely
 
 from . import crs as systems
 from .detections import Objects
-from .geometry import Floats, Shapes, box_centres, box_shapes, each_point, mapped_area, repaired
+from .geometry import (
+    Floats,
+    Shapes,
+    box_centres,
+    box_shapes,
+    each_point,
+    mapped_area,
+    on_all_cores,
+    repaired,
+)
 from .pipeline import Sighted
 from .scenes.scene import Scene
 from .settings import Keeping
@@ -71,7 +80,9 @@ def _measure(objects: Placed, metres: Floats, turned: bool) -> tuple[dict[str, F
     centres = box_centres(objects.boxes)
     shapes = objects.rectangles if objects.outlines is None else objects.outlines
     ground = each_point(shapes, lambda xy, i: np.einsum("ngm,nm->ng", metres[i], xy - centres[i]))
-    rectangles = ground if objects.outlines is None else shapely.oriented_envelope(ground)
+    rectangles = (
+        ground if objects.outlines is None else on_all_cores(shapely.oriented_envelope, ground)
+    )
     xy, owner = shapely.get_coordinates(rectangles, return_index=True)
     first = np.searchsorted(owner, np.arange(len(objects)))
     sides = np.array([np.hypot(*(xy[first + i + 1] - xy[first + i]).T) for i in (0, 1)])

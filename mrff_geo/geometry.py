@@ -1,6 +1,7 @@
 """Vectorised helpers on boxes, as (n, [x0, y0, x1, y1]) arrays, and on arrays of shapes."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -8,12 +9,25 @@ import shapely
 from affine import Affine
 from numpy.typing import NDArray
 
+from .cores import usable_cores
+
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
 Shapes = NDArray[np.object_]
 Mapping = Callable[[Floats], Floats]
 """From (n, [x, y]) points in one frame to the same points in another."""
+
+_ROWS_A_PART = 256
+
+
+def on_all_cores(function: Callable[..., NDArray], *columns: NDArray) -> NDArray:
+    """A slow row-by-row function of shapely's, which lets other threads run, done in parts."""
+    if (count := min(4 * usable_cores(), len(columns[0]) // _ROWS_A_PART)) < 2:
+        return function(*columns)
+    with ThreadPoolExecutor(usable_cores()) as pool:
+        parts = pool.map(function, *(np.array_split(column, count) for column in columns))
+        return np.concatenate(list(parts))
 
 
 def apply(transform: Affine, xy: Floats) -> Floats:

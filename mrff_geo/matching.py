@@ -18,6 +18,7 @@ from .geometry import (
     box_overlap,
     box_shapes,
     grown,
+    on_all_cores,
     translated,
 )
 
@@ -86,6 +87,10 @@ def _near(found: Objects, views: Views, judge: Callable[[Ints, Ints], Floats]) -
     return Links(*map(np.concatenate, zip(*parts, strict=True)))
 
 
+def _shared_area(a: Shapes, b: Shapes) -> Floats:
+    return shapely.area(on_all_cores(shapely.intersection, a, b))
+
+
 def overlapping(found: Objects, views: Views) -> Links:
     """Pairs of one class that share ground, or that meet at a seam."""
 
@@ -112,9 +117,7 @@ def sharing_ground(found: Objects, views: Views) -> Links:
         needed = small * np.interp(small / large, (0, 1), _SHARED_GROUND)
         near = box_area(box_overlap(found.boxes[a], found.boxes[b])) >= needed
         near &= found.classes[a] == found.classes[b]
-        near[near] = (
-            shapely.area(shapely.intersection(outlines[a[near]], outlines[b[near]])) >= needed[near]
-        )
+        near[near] = _shared_area(outlines[a[near]], outlines[b[near]]) >= needed[near]
         return near.astype(float)
 
     return _near(found, views, judge)
@@ -152,7 +155,7 @@ def matching(found: Objects, views: Views) -> Links:
 def _beyond_doubt(found: Objects, views: Views, links: Links) -> Bools:
     """Pieces whose boxes agree well; whole outlines whose centres are within their thickness."""
     a, b, merit = links
-    centres = shapely.bounds(shapely.centroid(found.shapes))[:, :2]
+    centres = shapely.bounds(on_all_cores(shapely.centroid, found.shapes))[:, :2]
     thickness = shapely.area(found.shapes) / shapely.length(found.shapes)
     apart = np.hypot(*(centres[a] - centres[b] - views.shift(found.view[a], found.view[b])).T)
     return np.where(
@@ -200,7 +203,7 @@ def _outline_agreement(found: Objects, views: Views, a: Ints, b: Ints) -> Floats
         if views.gap:
             shapes[pieces] = shapely.buffer(shapes[pieces], views.gap, quad_segs=2)
             limit = shapely.buffer(limit, views.gap, quad_segs=2)
-        shapes[pieces] = shapely.intersection(shapes[pieces], limit)
+        shapes[pieces] = on_all_cores(shapely.intersection, shapes[pieces], limit)
     smaller = np.minimum(shapely.area(one), shapely.area(other))
-    share = shapely.area(shapely.intersection(one, other)) / np.maximum(smaller, 1e-300)
+    share = _shared_area(one, other) / np.maximum(smaller, 1e-300)
     return np.where(share >= _OUTLINES_AGREE, share, 0)

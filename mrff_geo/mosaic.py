@@ -4,12 +4,13 @@ Windows of one scene and scenes of one survey are the same problem, in any plana
 """
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import shapely
 
 from .detections import Objects
-from .geometry import Bools, Floats, Ints, Shapes, best_of, components, run_starts
+from .geometry import Bools, Floats, Ints, Shapes, best_of, components, on_all_cores, run_starts
 from .matching import Links, Views, choice_key, matching, overlapping, sharing_ground
 from .outlines import without_pinholes
 
@@ -138,7 +139,8 @@ def _unions(outlines: Shapes, starts: Ints, gap: float) -> Shapes:
     shapes, sizes = outlines[starts], np.diff(np.r_[starts, len(outlines)])
     for size in np.unique(sizes[sizes > 1]):
         runs = np.flatnonzero(sizes == size)
-        united = shapely.union_all(outlines[starts[runs, None] + np.arange(size)], axis=1)
+        members = outlines[starts[runs, None] + np.arange(size)]
+        united = on_all_cores(partial(shapely.union_all, axis=1), members)
         if gap:
             apart = shapely.get_num_geometries(united) > 1
             closed = shapely.buffer(united[apart], gap * 1.01, join_style="mitre")

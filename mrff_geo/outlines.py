@@ -1,5 +1,7 @@
 """From mask logits to valid polygons."""
 
+from functools import cache
+
 import contourpy
 import numpy as np
 import shapely
@@ -25,6 +27,11 @@ def trace(masks: NDArray[np.float32], boxes: Floats, size: tuple[int, int]) -> S
     return np.concatenate([_trace(*part, size) for part in parts])
 
 
+@cache
+def _sample_places(pitch: int) -> tuple[Floats, ...]:
+    return np.meshgrid(np.arange(pitch, dtype=float), np.arange(_AT_ONCE * pitch, dtype=float))
+
+
 def _trace(masks: NDArray[np.float32], boxes: Floats, size: tuple[int, int]) -> Shapes:
     count, side = masks.shape[:2]
     shapes = np.full(count, None, object)
@@ -33,8 +40,10 @@ def _trace(masks: NDArray[np.float32], boxes: Floats, size: tuple[int, int]) -> 
         pitch = side + 2
         sheet = np.full((count, pitch, pitch), -4.0)
         sheet[:, 1:-1, 1:-1] = masks.clip(-4, 4)
+        x, y = (axis[: count * pitch] for axis in _sample_places(pitch))
+        # The threaded tracer uses just this thread here, but it lets other threads run.
         tracer = contourpy.contour_generator(
-            z=sheet.reshape(-1, pitch), fill_type="ChunkCombinedOffsetOffset"
+            x, y, sheet.reshape(-1, pitch), name="threaded", fill_type="ChunkCombinedOffsetOffset"
         )
         (points,), (rings,), (parts,) = tracer.filled(0, 5)  # type: ignore[misc]
         if points is not None:

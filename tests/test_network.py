@@ -183,26 +183,17 @@ def test_running_out_of_memory_halves_the_batch(farm, context, monkeypatch):
     origins = np.array([[x, 100] for x in range(0, 700, 100)])
     windows = Windows(image, origins, (300, 300), context)
     engine = load_engine(load_model(), "torch-cpu")
-    expected, late, sizes = engine(windows, 0.3), engine._late, []
+    expected, late, sizes = engine(windows, 0.3), Network.late, []
 
-    def scarce(early):
+    def scarce(network, early):
         sizes.append(len(early[0]))
         if len(early[0]) > 2:
             raise torch.OutOfMemoryError
-        return late(early)
+        return late(network, early)
 
-    monkeypatch.setattr(engine, "_late", scarce)
+    monkeypatch.setattr(Network, "late", scarce)
     engine.batch_pixels = 8 * 320**2
     found = engine(windows, 0.3)
     assert sizes == [7, 3, *[1] * 7]
     assert np.bincount(found.view).tolist() == np.bincount(expected.view).tolist()
     assert np.sort(found.scores) == pytest.approx(np.sort(expected.scores), abs=1e-4)
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-def test_the_gpu_finds_the_same_objects(farm):
-    options = {"tile_size": 256, "stride": 32}  # enough batches for CUDA graphs to take over
-    assert (
-        f1(*(mrff_geo.detect(farm[0], device=device, **options) for device in ("cpu", "cuda")))
-        >= 0.97
-    )

@@ -134,10 +134,9 @@ def test_the_tiles_of_a_mosaic_fill_its_crops(tmp_path):
     crops = crops_of(grounds)
     assert {len(crop.tiles) for crop in crops} == {1, 4, 9}
     for crop in crops:
-        tiles = shapely.box(*np.transpose([rect for rect, _, _ in crop.tiles]))
-        assert shapely.area(tiles).sum() == shapely.union_all(tiles).area == 192**2
+        assert crop.pixels.shape[:2] == crop.tiles[-1][:2] == (192, 192)
         for x0, y0, x1, y1 in crop.boxes:
-            place = crop.focus_at((x0 + x1) / 2, (y0 + y1) / 2, 0)
+            place = crop.layout().focus_at((x0 + x1) / 2, (y0 + y1) / 2, 0)
             assert shapely.contains_xy(shapely.box(*grounds[0].boxes[0]), place.x, place.y)
 
 

@@ -24,6 +24,21 @@ _MARKINGS = 0.5  # a crop, on average
 _Rect = tuple[int, int, int, int]
 
 
+@dataclass(frozen=True)
+class Layout:
+    """Where a crop's objects and parts lie. It is two arrays, since it goes between processes."""
+
+    boxes: NDArray[np.float64]
+    tiles: NDArray[np.float64]
+    """(part, value): see `Crop.tiles`."""
+
+    def focus_at(self, x: float, y: float, size: float) -> Focus:
+        """The place on the ground that this point of the crop shows."""
+        tile = next(tile for tile in self.tiles if x < tile[0] and y < tile[1])
+        x, y = (tile[3:].reshape(2, 3) @ (x, y, 1)).tolist()
+        return Focus(int(tile[2]), x, y, size)
+
+
 @dataclass
 class Crop:
     pixels: NDArray[np.uint8]
@@ -35,14 +50,11 @@ class Crop:
     weights: list[float] = field(default_factory=list)
     masks: dict[int, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)
     """By object: a box near the true one, as a detector would give, and the mask over it."""
-    tiles: list[tuple[_Rect, int, np.ndarray]] = field(default_factory=list)
-    """Each part's rectangle, its ground, and the 2×3 matrix that leads back to that ground."""
+    tiles: list[tuple[float, ...]] = field(default_factory=list)
+    """Each part's right and bottom, its ground, and the 2×3 matrix that leads back to that."""
 
-    def focus_at(self, x: float, y: float, size: float) -> Focus:
-        """The place on the ground that this point of the crop shows."""
-        _, ground, back = next(t for t in self.tiles if x < t[0][2] and y < t[0][3])
-        x, y = (back @ (x, y, 1)).tolist()
-        return Focus(ground, x, y, size)
+    def layout(self) -> Layout:
+        return Layout(np.reshape(self.boxes, (-1, 4)), np.array(self.tiles))
 
 
 def draw_crop(
@@ -68,7 +80,7 @@ def draw_crop(
             crop, ground, matrix, rect, rng if with_masks and ground.teaches_masks else None
         )
         matrix[:, 2] += rect[:2]
-        crop.tiles.append((rect, focus.ground, cv2.invertAffineTransform(matrix)))
+        crop.tiles.append((*rect[2:], focus.ground, *cv2.invertAffineTransform(matrix).flat))
     for _ in range(rng.poisson(_MARKINGS) if markings else 0):
         paint_marking(crop.pixels, crop.boxes, rng)
     return crop

@@ -4,6 +4,7 @@ import copy
 import itertools
 import json
 import math
+import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field
@@ -16,17 +17,21 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
 from .batch import Batch, gather
-from .crops import Crop, draw_crop
+from .crops import Layout, draw_crop
 from .errors import TrainingError
+from .graphs import with_gradients
 from .ground import Ground
 from .losses import detection_loss
 from .mining import find_mistakes
 from .muon import Muon
-from .network import Network
+from .network import Maps, Network
 from .sampler import CropPlan, Focus, Sampler
 from .schedule import Schedule
+from .teacher import Teacher
 
 _VALIDATE_AT = (0.25, 0.5, 0.75, 1.0)
+# A spawned worker takes seconds to start, and runs the top of the user's script again.
+_WORKER_START = "fork" if sys.platform == "linux" else "spawn"
 _SAVE_EVERY = 60.0
 _AS_GOOD = 0.9  # validation is a small sample, and a later network is usually the better one
 
@@ -50,12 +55,10 @@ class _Batches(torch.utils.data.Dataset):
     def __init__(self, grounds: Sequence[Ground], with_masks: bool, markings: bool) -> None:
         self.grounds, self.with_masks, self.markings = grounds, with_masks, markings
 
-    def __getitem__(self, plans: list[CropPlan]) -> tuple[Batch, list[Crop]]:
+    def __getitem__(self, plans: list[CropPlan]) -> tuple[Batch, list[Layout]]:
         crops = [draw_crop(self.grounds, plan, self.with_masks, self.markings) for plan in plans]
         batch = gather(crops)
-        return batch, [
-            Crop(c.pixels[:0], c.taught[:0], boxes=c.boxes, tiles=c.tiles) for c in crops
-        ]
+        return batch, [crop.layout() for crop in crops]
 
 
 def _as_it_is(value: object) -> object:
@@ -87,12 +90,20 @@ class Trainer:
         checkpoint: Path,
         device: torch.device,
         workers: int = 0,
+        teacher: Teacher | None = None,
     ) -> None:
         self.network = network.to(device).train()
         self.average = copy.deepcopy(self.network).eval().requires_grad_(False)
         self.best = copy.deepcopy(self.average)
         self.grounds, self.schedule, self.checkpoint = grounds, schedule, checkpoint
-        self.device, self.workers = device, workers
+        self.device, self.workers, self.teacher = device, workers, teacher
+        if teacher:
+            teacher.network.to(device)
+        self._forward: Callable[[Tensor], Maps] = self.network
+        self._followed = [
+            [x for x in own.state_dict().values() if x.is_floating_point()]
+            for own in (self.average, self.network)
+        ]
         self.history = History()
         self._best_score: float | None = None
         self.sampler = Sampler(grounds, np.random.default_rng(schedule.seed))
@@ -107,6 +118,9 @@ class Trainer:
     def run(self, validate: Callable[[Network], float], report: Callable[[History], None]) -> None:
         """Train to the end of the schedule. `validate` scores a network, higher being better."""
         history = self.history
+        if self.device.type == "cuda":
+            with torch.cuda.device(self.device), self._autocast():
+                self._forward = with_gradients(self.network, self._examples())
         loader = torch.utils.data.DataLoader(
             _Batches(self.grounds, self.network.masks is not None, self.schedule.markings),
             batch_size=None,
@@ -114,7 +128,7 @@ class Trainer:
             num_workers=self.workers,
             collate_fn=_as_it_is,
             pin_memory=self.device.type == "cuda",
-            multiprocessing_context="spawn" if self.workers else None,
+            multiprocessing_context=_WORKER_START if self.workers else None,
         )
         batches = iter(loader)
         saved = clock = time.monotonic()
@@ -156,10 +170,22 @@ class Trainer:
                 large = [sampler.plan_large(side, least) for _ in range(count // 2)]
             yield large + [sampler.plan(side, mosaics) for _ in range(count - len(large))]
 
-    def _step(self, batch: Batch, crops: list[Crop]) -> dict[str, float]:
-        with torch.autocast(self.device.type, self.precision, enabled=self.precision is not None):
-            maps = self.network(batch.pixels)
+    def _examples(self) -> Iterator[Tensor]:
+        for side, count in self.schedule.batch_shapes():
+            shape = count, side, side, self.network.bands
+            yield torch.randint(256, shape, dtype=torch.uint8, device=self.device)
+
+    def _autocast(self) -> torch.autocast:
+        enabled = self.precision is not None
+        return torch.autocast(self.device.type, self.precision, enabled, cache_enabled=False)
+
+    def _step(self, batch: Batch, crops: list[Layout]) -> dict[str, float]:
+        with self._autocast():
+            maps = self._forward(batch.pixels)
+            shown = self.teacher.network(batch.pixels) if self.teacher else None
         loss = detection_loss(self.network, maps, batch)
+        if self.teacher and shown:
+            loss.parts.update(self.teacher.terms(shown, maps))
         parts = {name: part.item() for name, part in loss.parts.items()}
         if broken := [name for name, value in parts.items() if not math.isfinite(value)]:
             raise TrainingError(
@@ -188,12 +214,8 @@ class Trainer:
     @torch.no_grad()
     def _follow(self) -> None:
         share = max(0.004, 1 / (1 + 0.05 * self.history.step))
-        pairs = zip(
-            self.average.state_dict().values(), self.network.state_dict().values(), strict=True
-        )
-        for mean, now in pairs:
-            if mean.is_floating_point():
-                mean.lerp_(now, share)
+        means, now = self._followed
+        torch._foreach_lerp_(means, now, share)
 
     def _networks(self) -> dict[str, Network]:
         return {"network": self.network, "average": self.average, "best": self.best}

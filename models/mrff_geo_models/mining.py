@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from .architecture import ANCHORS_PER_SCALE
-from .crops import Crop
+from .crops import Layout
 from .losses import Loss
 from .sampler import Focus
 
@@ -16,34 +16,36 @@ _MISS = -1.2
 
 
 def find_mistakes(
-    loss: Loss, crops: Sequence[Crop], side: int, strides: Sequence[int]
+    loss: Loss, crops: Sequence[Layout], side: int, strides: Sequence[int]
 ) -> list[Focus]:
     """Each crop's worst false alarm and worst miss, where it has them."""
     return [*_false_alarms(loss, crops, side, strides), *_misses(loss, crops, side)]
 
 
 def _false_alarms(
-    loss: Loss, crops: Sequence[Crop], side: int, strides: Sequence[int]
+    loss: Loss, crops: Sequence[Layout], side: int, strides: Sequence[int]
 ) -> Iterator[Focus]:
     sizes = [len(crops) * (side // stride) ** 2 * ANCHORS_PER_SCALE for stride in strides]
     worst: dict[int, tuple[float, Focus]] = {}
     for stride, scores in zip(strides, loss.false_scores.split(sizes), strict=True):
         logits, slots = scores.view(len(crops), -1).max(1)
         for i, (logit, slot) in enumerate(zip(logits.tolist(), slots.tolist(), strict=True)):
+            if logit <= worst.get(i, (_FALSE_ALARM,))[0]:
+                continue
             row, column = divmod(slot // ANCHORS_PER_SCALE, side // stride)
             x, y = (column + 0.5) * stride, (row + 0.5) * stride
-            on_object = any(x0 < x < x1 and y0 < y < y1 for x0, y0, x1, y1 in crops[i].boxes)
-            if logit > worst.get(i, (_FALSE_ALARM,))[0] and not on_object:
+            if not any(x0 < x < x1 and y0 < y < y1 for x0, y0, x1, y1 in crops[i].boxes.tolist()):
                 worst[i] = logit, crops[i].focus_at(x, y, 4.0 * stride)
     for logit, focus in worst.values():
         # A confident one is queued twice, so that it stays in the queue until it is mended.
         yield from [focus] * (1 + (logit > _CONFIDENT_FALSE_ALARM))
 
 
-def _misses(loss: Loss, crops: Sequence[Crop], side: int) -> Iterator[Focus]:
-    by_crop = loss.true_scores.cpu().split([len(crop.boxes) for crop in crops])
+def _misses(loss: Loss, crops: Sequence[Layout], side: int) -> Iterator[Focus]:
+    ends = np.cumsum([len(crop.boxes) for crop in crops])
+    by_crop = np.split(loss.true_scores.cpu().numpy(), ends[:-1])
     for crop, logits in zip(crops, by_crop, strict=True):
-        if crop.boxes and logits.min() < _MISS:
+        if len(logits) and logits.min() < _MISS:
             box = crop.boxes[int(logits.argmin())]
             if box.min() > 0 and box.max() < side:  # one that the crop cuts is no fair test
                 x, y = (box[:2] + box[2:]) / 2

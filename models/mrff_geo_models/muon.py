@@ -33,15 +33,21 @@ class Muon(torch.optim.Optimizer):
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
         (group,) = self.param_groups
+        kernels = group["params"]
+        for kernel in kernels:
+            if not self.state[kernel]:
+                self.state[kernel]["velocity"] = torch.zeros_like(kernel)
+        velocities, grads = [self.state[k]["velocity"] for k in kernels], [k.grad for k in kernels]
+        torch._foreach_lerp_(velocities, grads, 1 - group["momentum"])
+        torch._foreach_mul_(kernels, 1 - group["lr"] * group["weight_decay"])
         alike: dict[torch.Size, list[tuple[Tensor, Tensor]]] = defaultdict(list)
-        for kernel in group["params"]:
-            velocity = self.state[kernel].setdefault("velocity", torch.zeros_like(kernel))
-            velocity.lerp_(kernel.grad, 1 - group["momentum"])
-            alike[kernel.shape].append((kernel, kernel.grad.lerp(velocity, group["momentum"])))
+        for kernel, push in zip(
+            kernels, torch._foreach_lerp(grads, velocities, group["momentum"]), strict=True
+        ):
+            alike[kernel.shape].append((kernel, push))
         for shape, members in alike.items():
             pushes = torch.stack([push.flatten(1) for _, push in members])
             updates = _orthogonalised(pushes.to(self.precision))
             rate = group["lr"] * 0.2 * max(updates.shape[1:]) ** 0.5
             for (kernel, _), update in zip(members, updates, strict=True):
-                kernel.mul_(1 - group["lr"] * group["weight_decay"])
                 kernel.sub_(update.reshape(shape), alpha=rate)

@@ -25,6 +25,16 @@ class Maps(NamedTuple):
     shared: Tensor | None
     """The mask head's (image, channel, row, column) map."""
 
+    def tensors(self) -> tuple[Tensor, ...]:
+        return *self.logits, *self.features, *([] if self.shared is None else [self.shared])
+
+    @classmethod
+    def of(cls, tensors: Sequence[Tensor]) -> "Maps":
+        """The inverse of `tensors`."""
+        scales, masks = divmod(len(tensors), 2)
+        logits, features = list(tensors[:scales]), list(tensors[scales : 2 * scales])
+        return cls(logits, features, tensors[-1] if masks else None)
+
 
 class Network(nn.Module):
     def __init__(self, design: Architecture, bands: int, classes: int) -> None:

@@ -43,6 +43,11 @@ class Schedule:
             return self.crop, self.batch, 0.7
         return self.crop * 3 // 64 * 32, max(2, self.batch // 2), 0.3
 
+    def batch_shapes(self) -> set[tuple[int, int]]:
+        """Each crop side that occurs, with the crops in its batch."""
+        wide = self.wide_crops_at(_WIDE_EVERY - 1)
+        return {self.crops_at(0)[:2], self.crops_at(1)[:2], *([wide] if wide else [])}
+
     def wide_crops_at(self, step: int) -> tuple[int, int] | None:
         """Crop side and crops in a batch, if this step is one that shows large objects whole.
 

@@ -11,10 +11,12 @@ from mrff_geo_models.card import Card
 from mrff_geo_models.loop import History, Trainer
 from mrff_geo_models.network import Network
 from mrff_geo_models.schedule import Schedule
+from mrff_geo_models.teacher import Teacher
 
 from ..cores import usable_cores
 from ..engines.choose import torch_device
 from ..engines.cuda import TorchEngine
+from ..errors import TrainingError
 from ..evaluation.measures import average_precisions
 from ..evaluation.predict import Predictions
 from ..messages import log, progress_bar
@@ -34,6 +36,7 @@ _PIXELS_A_STEP = 10_000  # of validation, which so takes a few hundredths of the
 def fit(
     card: Card,
     parent: Model | None,
+    teacher: Teacher | None,
     training: Sequence[Pair],
     validation: Sequence[Pair],
     schedule: Schedule,
@@ -42,6 +45,7 @@ def fit(
     progress: bool,
 ) -> Card:
     where = torch_device(device)
+    on_gpu = where.type == "cuda"
     torch.set_num_threads(min(torch.get_num_threads(), usable_cores()))
     cv2.setNumThreads(0)  # its threads would only fight torch's
     pixels = max(8e6, (schedule.steps or schedule.seconds * _STEPS_A_SECOND) * _PIXELS_A_STEP)
@@ -62,11 +66,11 @@ def fit(
     with folder.working(card) as scratch:
         grounds = prepare(training, card.classes, scratch)
         network = start_network(card, parent, grounds, schedule.seed)
-        workers = min(12, usable_cores() - 1) if where.type == "cuda" else 0
-        trainer = Trainer(network, grounds, schedule, folder.checkpoint, where, workers)
+        workers = min(16, usable_cores() - 1) if on_gpu else 0
+        trainer = Trainer(network, grounds, schedule, folder.checkpoint, where, workers, teacher)
         if folder.resume:
             trainer.restore()
-        log.info("Training on %s.", torch.cuda.get_device_name(where) if workers else "the CPU")
+        log.info("Training on %s.", torch.cuda.get_device_name(where) if on_gpu else "the CPU")
         interrupt = None
         with progress_bar(100, "%", progress, int(100 * trainer.history.progress)) as bar:
 
@@ -77,6 +81,11 @@ def fit(
 
             try:
                 trainer.run(validate, report)
+            except torch.OutOfMemoryError as error:
+                raise TrainingError(
+                    f"A batch of {schedule.batch} crops does not fit in the GPU's memory; lower "
+                    "--batch, or use --device cpu."
+                ) from error
             except KeyboardInterrupt as error:
                 interrupt = error
                 log.info("Stopped. Saving the best model so far; --resume goes on from here.")
