@@ -38,7 +38,7 @@ def _threads(device: torch.device, process: int) -> tuple[ThreadPoolExecutor, Th
     if device.type != "cuda":
         return ThreadPoolExecutor(1), ThreadPoolExecutor(1)
     return (
-        ThreadPoolExecutor(1, "launch", torch.cuda.set_device, (device,)),
+        ThreadPoolExecutor(1, "launch", torch.cuda.set_device, (device.index or 0,)),
         ThreadPoolExecutor(
             _LANES, "lane", lambda: torch.cuda.set_stream(torch.cuda.Stream(device))
         ),
