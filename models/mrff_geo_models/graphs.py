@@ -66,6 +66,8 @@ def with_gradients(network: Network, examples: Iterable[Tensor]) -> Callable[[Te
 
     No other thread may use the GPU while they are made.
     """
+    # Each graph is made on a stream of its own, while all feed the same weights' gradients.
+    torch.autograd.graph.set_warn_on_accumulate_grad_stream_mismatch(False)
     statistics = [x.clone() for x in network.buffers()]
     graphs: dict[torch.Size, Any] = {
         pixels.shape: torch.cuda.make_graphed_callables(
