@@ -97,7 +97,7 @@ class State:
             }
 
     def save(self, block: Block, searched: Searched) -> None:
-        arrays = (
+        arrays: dict[str, np.ndarray | None] = (
             vars(searched.found)
             | searched.blanks._asdict()
             | {"windows": np.array([searched.windows])}

@@ -1,7 +1,7 @@
 import json
 import shutil
 from dataclasses import replace
-from itertools import chain, islice
+from itertools import chain, islice, product
 
 import geopandas
 import numpy as np
@@ -134,7 +134,10 @@ def test_the_tiles_of_a_mosaic_fill_its_crops(tmp_path):
     crops = crops_of(grounds)
     assert {len(crop.tiles) for crop in crops} == {1, 4, 9}
     for crop in crops:
-        assert crop.pixels.shape[:2] == crop.tiles[-1][:2] == (192, 192)
+        xs, ys = ({tile[axis] for tile in crop.tiles} for axis in (0, 1))
+        assert {tile[:2] for tile in crop.tiles} == set(product(xs, ys))
+        assert len(xs) * len(ys) == len(crop.tiles)
+        assert crop.pixels.shape[:2] == (max(ys), max(xs)) == (192, 192)
         for x0, y0, x1, y1 in crop.boxes:
             place = crop.layout().focus_at((x0 + x1) / 2, (y0 + y1) / 2, 0)
             assert shapely.contains_xy(shapely.box(*grounds[0].boxes[0]), place.x, place.y)

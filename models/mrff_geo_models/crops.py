@@ -109,7 +109,7 @@ def _choose_warp(
         if all(ground.outlines[i] is not None for i in near):
             angle = rng.uniform(0, 2 * np.pi)
     cos, sin = np.cos(angle), np.sin(angle)
-    linear = scale * np.array([[cos, -sin], [sin, cos]]) * (rng.choice([-1, 1]), 1)
+    linear = scale * np.array([[cos, -sin], [sin, cos]]) * (int(rng.choice([-1, 1])), 1)
     if not native:
         linear *= np.exp(rng.normal(0, 0.04, (2, 1)))
     room = np.maximum(size - 0.8 * scale * focus.size, 0.3 * size) * 0.45

@@ -51,7 +51,7 @@ class Network(nn.Module):
             for width, stride in zip(self.neck.widths, design.strides, strict=True)
         ]
         self.heads = nn.ModuleList(self.scales)
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     def set_anchors(self, sizes: Tensor) -> None:
         """Deal (anchor, [width, height]) sizes, smallest first, to the scales.

@@ -110,7 +110,7 @@ class Sampler:
             return self.objects[self._draw(self.object_odds[:fitting])]
         # A short queue would show the same few places over and over.
         if dice < _OBJECT_SHARE + _MISTAKE_SHARE and len(self.mistakes) > 50:
-            for i in self.rng.integers(len(self.mistakes), size=3):
+            for i in self.rng.integers(len(self.mistakes), size=3).tolist():
                 if self.mistakes[i].size < largest:
                     return self.mistakes.pop(i)
         if dice > 1 - _REJECTED_SHARE and self.rejected:

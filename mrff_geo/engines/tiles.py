@@ -50,11 +50,11 @@ class Tiles:
         scene, tiles = windows.scene or object(), []
         with self._turn:
             held = sorted((t for t in self._held if t.scene == scene), key=lambda t: t.box[1])
-            for x0, x1 in _spans(frames[:, 0].min(), frames[:, 2].max()):
+            for x0, x1 in _spans(int(frames[:, 0].min()), int(frames[:, 2].max())):
                 over = frames[(frames[:, 0] < x1) & (frames[:, 2] > x0)]
                 if not len(over):
                     continue
-                top, bottom = over[:, 1].min(), over[:, 3].max()
+                top, bottom = int(over[:, 1].min()), int(over[:, 3].max())
                 for tile in held:
                     left, upper, right, lower = tile.box
                     if (left, right) == (x0, x1) and upper <= top < min(lower, bottom):

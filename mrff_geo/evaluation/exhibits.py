@@ -16,7 +16,7 @@ def draw_curves(trial: Trial, path: Path) -> None:
 
     figure = Figure((6, 5), layout="constrained")
     axes = figure.add_subplot(xlabel="recall", ylabel="precision", xlim=(0, 1.01), ylim=(0, 1.01))
-    outcome, labels = trial.match(), np.bincount(trial.truth.classes)
+    outcome, labels = trial.match(), np.bincount(trial.truth.classes).tolist()
     for kind in np.flatnonzero(labels).tolist():
         name = trial.classes[kind].replace("$", r"\$")
         axes.plot(*curve(trial, outcome, kind, labels[kind]), label=f"{name} ({labels[kind]:,})")

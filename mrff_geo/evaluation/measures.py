@@ -53,7 +53,7 @@ def average_precisions(
     outcome = outcome._replace(false=outcome.false & of_size)
     result: list[float | None] = []
     for kind, labels in enumerate(
-        np.bincount(trial.truth.classes[counted], minlength=len(trial.classes))
+        np.bincount(trial.truth.classes[counted], minlength=len(trial.classes)).tolist()
     ):
         if not labels:
             result.append(None)
@@ -144,7 +144,10 @@ def survey_figures(trial: Trial) -> Figures:
     meet = shapely.intersects(found[f], truth[t])
     right = np.isin(np.arange(len(found)), f[meet])
     counted = right | ~trial.excused
-    precision, recall = share(right.sum(), counted.sum()), share(len(set(t[meet])), len(truth))
+    precision, recall = (
+        share(int(right.sum()), int(counted.sum())),
+        share(len(set(t[meet])), len(truth)),
+    )
 
     areas = np.zeros(3)
     keys = [side.view * len(trial.classes) + side.classes for side in (trial.found, trial.truth)]

@@ -50,7 +50,7 @@ class GeoPackage:
 
     def __init__(self, path: Path, wait: float) -> None:
         self.db = sqlite3.connect(
-            f"{path.absolute().as_uri()}?mode=rw", wait, isolation_level=None, uri=True
+            f"{path.absolute().as_uri()}?mode=rw", timeout=wait, isolation_level=None, uri=True
         )
         # The triggers that keep a spatial index up to date call these.
         self.db.create_function("ST_IsEmpty", 1, lambda blob: blob and blob[3] >> 4 & 1)

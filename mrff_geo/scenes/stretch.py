@@ -36,6 +36,8 @@ def fit_stretch(patches: list[NDArray[np.float32]], scales: list[float]) -> Stre
     values = values[:, np.isfinite(values).all(0)]
     if not values.size:
         return Stretch((0.0,) * bands, (1.0,) * bands)
+    low: NDArray
+    high: NDArray
     if step := _step_of_bytes(values):
         low, high = np.zeros(bands), np.full(bands, 255 * step)
     else:
