@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from functools import reduce
 from typing import Any, NamedTuple
 
+import cv2
 import numpy as np
 import shapely
 from affine import Affine
 from numpy.typing import NDArray
 
-from .geometry import Shapes
+from .geometry import Bools, Shapes
 from .scenes.areas import polygons_of
 from .scenes.reader import EMPTY, IMAGERY, Rect
 
@@ -31,16 +32,20 @@ def _highest(state: NDArray[np.uint8], before: int) -> NDArray[np.uint8]:
     return reduce(np.maximum, (state[own] for own in rows.clip(0, len(state) - 1)))
 
 
+def _reaching_the_edge(mask: Bools) -> Bools:
+    ringed = np.pad(mask.astype(np.uint8, "C"), 1, constant_values=1)
+    cv2.floodFill(ringed, None, (0, 0), (2,))
+    return ringed[1:-1, 1:-1] == 2
+
+
 def find_blanks(state: NDArray[np.uint8] | None, rect: Rect) -> Blanks:
     if state is None:
         return Blanks(np.empty(0, object), np.empty(0, object))
     left, top = rect.x0 % CELL, rect.y0 % CELL
     cells = _highest(_highest(state, top).T, left).T
     place = Affine.translation(rect.x0 - left, rect.y0 - top) * Affine.scale(CELL)
-    empty, dark = (
-        np.array(polygons_of(mask, place), object) for mask in (cells == EMPTY, cells != IMAGERY)
-    )
-    return Blanks(empty, dark[~shapely.contains_properly(shapely.box(*rect), dark)])
+    masks = cells == EMPTY, _reaching_the_edge(cells != IMAGERY)
+    return Blanks(*(np.array(polygons_of(mask, place), object) for mask in masks))
 
 
 def imagery(frame: Any, read: Sequence[Rect], blanks: Sequence[Blanks]) -> Any:

@@ -33,7 +33,7 @@ _SCHEMA = f"""
 
 
 def _pack(shapes: Shapes) -> np.ndarray:
-    return np.frombuffer(shapely.GeometryCollection(list(shapes)).wkb, np.uint8)
+    return np.frombuffer(shapely.geometrycollections(shapes).wkb, np.uint8)
 
 
 def _unpack(packed: np.ndarray) -> Shapes:

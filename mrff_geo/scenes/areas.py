@@ -59,7 +59,13 @@ class Area:
 
 def polygons_of(mask: np.ndarray, transform: Affine) -> list[Any]:
     """The true parts of a raster as polygons."""
-    found = rasterio.features.shapes(mask.view(np.uint8), mask, transform=transform)
+    # GDAL is slow over blank pixels too, and no other thread runs meanwhile.
+    rows, columns = (np.flatnonzero(mask.any(axis)).tolist() for axis in (1, 0))
+    if not rows:
+        return []
+    mask = mask[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
+    place = transform * Affine.translation(columns[0], rows[0])
+    found = rasterio.features.shapes(mask.view(np.uint8), mask, transform=place)
     return [shapely.geometry.shape(shape) for shape, _ in found]
 
 
