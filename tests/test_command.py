@@ -27,6 +27,12 @@ def test_the_sample_tanks_are_found(farm, tmp_path, options):
     assert found["area_m2"].median() == pytest.approx(truth.area.median(), rel=0.2)
 
 
+def test_the_command_ends_quietly_with_triton_loaded():
+    script = "import torch._dynamo; from mrff_geo_cli.main import main; main()"
+    ended = subprocess.run([sys.executable, "-c", script, "--version"], capture_output=True)
+    assert (ended.returncode, ended.stderr) == (0, b"")
+
+
 def test_no_result_is_explained(farm, tmp_path):
     result = run(
         "detect", farm[0], "-o", tmp_path / "a.gpkg", "--classes", "Airplane,ground track field"

@@ -52,12 +52,17 @@ for module in (detect, survey, train, evaluate, info, report):
     cli.add_command(module.command)
 
 
+def _skip_last_collection() -> None:
+    if "triton" not in sys.modules:  # a part of torch, which would print its objects as leaks
+        gc.freeze()
+
+
 def main() -> None:
     # We keep every core busy ourselves, and NumPy's idle threads would spin on them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # The libraries' objects are many and last to the end, so collecting them is time lost.
     gc.set_threshold(50_000)
-    atexit.register(gc.freeze)
+    atexit.register(_skip_last_collection)
     # A batch queue, or the QGIS plugin, stops a run as Ctrl-C does: with its work kept.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     cli(prog_name="mrff-geo", windows_expand_args=False)
