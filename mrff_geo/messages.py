@@ -2,17 +2,28 @@
 
 import logging
 import sys
+from functools import cache
 from typing import Any
 
 log = logging.getLogger("mrff_geo")
 log.addHandler(logging.NullHandler())
 
 
+@cache
+def _bar_type() -> Any:
+    from tqdm.std import TqdmDefaultWriteLock, tqdm
+
+    # The other half of tqdm's lock starts a helper process, which cries leak if a run is killed.
+    return type("Bar", (tqdm,), {"_lock": TqdmDefaultWriteLock.th_lock})
+
+
+def write_above_bar(line: str) -> None:
+    _bar_type().write(line, file=sys.stderr)
+
+
 def progress_bar(total: float, unit: str, show: bool, done: int = 0) -> Any:
     """A bar with the time left, on stderr. Into a file or a pipe it writes less often."""
-    from tqdm import tqdm
-
-    return tqdm(
+    return _bar_type()(
         total=total,
         initial=done,
         unit=f" {unit}",

@@ -106,6 +106,17 @@ assert "torch" not in sys.modules and os.environ["ORT_DISABLE_TELEMETRY"] == "1"
     subprocess.run(["env", "-u", "ORT_DISABLE_TELEMETRY", sys.executable, "-c", script], check=True)
 
 
+def test_detect_starts_no_other_process(farm, tmp_path):
+    script = f"""
+import os, pytest
+from mrff_geo_cli.main import cli
+cli(["detect", {str(farm[0])!r}, "-o", {str(tmp_path / "out.gpkg")!r}], standalone_mode=False)
+with pytest.raises(ChildProcessError):
+    os.waitpid(-1, os.WNOHANG)
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
 def test_info(farm):
     scene, labels, layer, model = (
         json.loads(run("info", *paths, "--json").stdout) for paths in (farm[:1], farm, farm[1:], [])

@@ -11,22 +11,19 @@ from typing import Any
 import click
 
 import mrff_geo
+from mrff_geo.messages import log, write_above_bar
 
 from . import detect, evaluate, info, report, survey, train
 
 
 class _Messages(logging.Handler):
-    """Writes above the progress bar, if there is one."""
-
     def emit(self, record: logging.LogRecord) -> None:
-        from tqdm import tqdm
-
-        tqdm.write(record.getMessage(), file=sys.stderr)
+        write_above_bar(record.getMessage())
 
 
 class _Group(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
-        log, handler = logging.getLogger("mrff_geo"), _Messages()
+        handler = _Messages()
         log.setLevel(logging.INFO)
         log.addHandler(handler)
         try:
