@@ -18,7 +18,7 @@ Shapes = NDArray[np.object_]
 Mapping = Callable[[Floats], Floats]
 """From (n, [x, y]) points in one frame to the same points in another."""
 
-_ROWS_A_PART = 256
+_ROWS_A_PART = 64
 
 
 def on_all_cores(function: Callable[..., NDArray], *columns: NDArray) -> NDArray:

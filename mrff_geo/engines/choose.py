@@ -3,6 +3,7 @@
 import ctypes
 import importlib.util
 import re
+from functools import partial
 from typing import TYPE_CHECKING
 
 from mrff_geo_models.card import CPU_GRAPH, read_file
@@ -82,7 +83,8 @@ def load_engine(model: Model, device: str = "auto", threads: int | None = None) 
         from .cpu import CpuEngine, open_session
 
         path = model.path / CPU_GRAPH
-        return CpuEngine(open_session(read_file(path), path), model.card.precision, threads)
+        load = partial(open_session, read_file(path), path)
+        return CpuEngine(load, model.card.precision, threads)
     from mrff_geo_models.weights import load_network
 
     from .cuda import TorchEngine

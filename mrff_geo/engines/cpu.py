@@ -1,8 +1,8 @@
 """The CPU engine: onnxruntime, with one single-threaded inference on each core."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from threading import get_ident
 
@@ -42,12 +42,22 @@ def _pixels(windows: Windows, place: Patch) -> NDArray[np.uint8]:
 class CpuEngine:
     """Runs the graph that `mrff_geo_models.export` describes."""
 
-    def __init__(self, graph: onnxruntime.InferenceSession, precision: str, threads: int) -> None:
+    def __init__(
+        self, load: Callable[[], onnxruntime.InferenceSession], precision: str, threads: int
+    ) -> None:
         self.name = f"CPU (onnxruntime, {precision}, {threads} thread{'s' * (threads > 1)})"
-        self._graph, self._pool = graph, ThreadPoolExecutor(threads, "infer")
-        self._maps = [x.name for x in graph.get_outputs() if x.name.startswith("early")]
+        self._pool = ThreadPoolExecutor(threads, "infer")
+        self._loading = self._pool.submit(load)  # while the first block is read
         self._tiles = Tiles()
         self._callers: set[int] = set()
+
+    @property
+    def _graph(self) -> onnxruntime.InferenceSession:
+        return self._loading.result()
+
+    @cached_property
+    def _maps(self) -> list[str]:
+        return [x.name for x in self._graph.get_outputs() if x.name.startswith("early")]
 
     def __call__(self, windows: Windows, floor: float) -> Detections:
         feed = {"floor": np.array([floor], np.float32)}

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -47,7 +48,8 @@ def finish(
     export = Export(network)
     graphs = {"float32": export.float32(), "int8": export.int8(crop.pixels for crop in crops)}
     engines = {
-        name: CpuEngine(session(graph), name, usable_cores()) for name, graph in graphs.items()
+        name: CpuEngine(partial(session, graph), name, usable_cores())
+        for name, graph in graphs.items()
     }
 
     def predict(pairs: Sequence[Pair], precision: str, single_pass: bool) -> Predictions:
