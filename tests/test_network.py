@@ -117,11 +117,12 @@ def test_the_export_computes_what_torch_does(changes, monkeypatch):
     monkeypatch.setattr("mrff_geo_models.export.quicken", lambda graph: None)
     plain = session(export.int8(pixels.numpy())).run(None, feed)
     assert len(plain[1]) > 10
-    assert all(map(np.array_equal, quick, plain))
+    assert all(map(np.array_equal, quick, plain, strict=True))
     graph = session(export.float32())
     early = graph.run(None, {"pixels": feed["pixels"]})[4:]
     given = {f"given{i}": cells for i, cells in enumerate(early)}
-    assert all(map(np.array_equal, graph.run(None, given | {"floor": feed["floor"]}), results))
+    staged = graph.run(None, given | {"floor": feed["floor"]})[:4]
+    assert all(map(np.array_equal, staged, results[:4], strict=True))
     # The first few, since later scores tie; and inside the window, where masks are used.
     rows = np.flatnonzero(((results[0] > 8) & (results[0] < (152, 88, 152, 88))).all(1))[:5]
     assert len(rows) == 5

@@ -33,7 +33,7 @@ class Maker:
         windows = Windows(None, origins - corner, (size, size), 32, scene, corner)
         tiles = self.tiles.under(windows, boxes, partial(self.start, windows))
         for box in boxes:
-            assert all(map(np.array_equal, gather(tiles, box), places(box)))
+            assert all(map(np.array_equal, gather(tiles, box), places(box), strict=True))
         return tiles
 
 

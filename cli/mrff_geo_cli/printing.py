@@ -21,9 +21,8 @@ def table(rows: Sequence[Sequence[object]]) -> list[str]:
     """The first column is set to the left, and the rest to the right."""
     cells = [[f"{cell:,}" if isinstance(cell, int) else str(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return [
-        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in cells
-    ]
+    layout = "  ".join(f"{{:{'>' if i else '<'}{width}}}" for i, width in enumerate(widths))
+    return [layout.format(*row) for row in cells]
 
 
 def found(figures: Figures) -> Iterable[str]:

@@ -55,9 +55,9 @@ def reach(boxes: Ints, context: int) -> Ints:
 def patch(windows: Windows, boxes: Ints) -> Patch:
     """The patch for these boxes of the image. With no context, it serves just one frame."""
     low, high = reach(boxes, windows.context).reshape(2, 2)
-    x, y = map(slice, low.tolist(), (high if windows.context else low + windows.size).tolist())
+    (x0, y0), (x1, y1) = low.tolist(), (high if windows.context else low + windows.size).tolist()
     columns, rows = (high - low).tolist()
-    return Patch((y, x), (rows, columns), boxes - np.tile(low, 2))
+    return Patch(np.s_[y0:y1, x0:x1], (rows, columns), boxes - np.tile(low, 2))
 
 
 def from_network(

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -135,10 +136,9 @@ def read_text(path: Path) -> str:
 
 def numbers(values: Any, where: str) -> list[float]:
     """Finite numbers from their text."""
-    try:
+    result = [np.nan]
+    with suppress(ValueError, TypeError):
         result = [float(value) for value in values]
-    except (ValueError, TypeError):
-        result = [np.nan]
     if not np.isfinite(result).all():
         raise LabelError(
             f"{where} has {list(values)[:8]} where numbers belong; write them like 12.5."

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -104,11 +105,10 @@ def _bare(shape: Any) -> Area:
 
 
 def _box(parts: Sequence[Any]) -> Area:
-    try:
-        x0, y0, x1, y1 = map(float, parts[:4])
+    x0 = y0 = x1 = y1 = np.nan
+    with suppress(ValueError, RuntimeError):
         crs = systems.parse(str(parts[4]).strip()).to_wkt() if len(parts) > 4 else None
-    except (ValueError, RuntimeError):
-        x0 = y0 = x1 = y1 = np.nan
+        x0, y0, x1, y1 = map(float, parts[:4])
     if x0 > 0 > x1 >= -180 and x0 <= 180:
         x1 += 360
     if not (x0 < x1 and y0 < y1 and np.isfinite([x0, y0, x1, y1]).all()):
