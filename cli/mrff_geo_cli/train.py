@@ -34,9 +34,6 @@ from . import options, printing
 @click.option(
     "--from-scratch", is_flag=True, help="Start from random weights, and inherit no terms."
 )
-@click.option(
-    "--teacher", metavar="FOLDER", help="A wider model of the same classes, to learn from as well."
-)
 @click.option("--size", type=click.Choice(["nano", "small", "paper"]), help="[default: nano]")
 @click.option("--backbone", type=click.Choice(["mrff", "vovnet"]), help="[default: mrff]")
 @click.option(

@@ -27,7 +27,6 @@ from .muon import Muon
 from .network import Maps, Network
 from .sampler import CropPlan, Focus, Sampler
 from .schedule import Schedule
-from .teacher import Teacher
 
 _VALIDATE_AT = (0.25, 0.5, 0.75, 1.0)
 # A spawned worker takes seconds to start, and runs the top of the user's script again.
@@ -90,15 +89,12 @@ class Trainer:
         checkpoint: Path,
         device: torch.device,
         workers: int = 0,
-        teacher: Teacher | None = None,
     ) -> None:
         self.network = network.to(device).train()
         self.average = copy.deepcopy(self.network).eval().requires_grad_(False)
         self.best = copy.deepcopy(self.average)
         self.grounds, self.schedule, self.checkpoint = grounds, schedule, checkpoint
-        self.device, self.workers, self.teacher = device, workers, teacher
-        if teacher:
-            teacher.network.to(device)
+        self.device, self.workers = device, workers
         self._forward: Callable[[Tensor], Maps] = self.network
         self._followed = [
             [x for x in own.state_dict().values() if x.is_floating_point()]
@@ -182,10 +178,7 @@ class Trainer:
     def _step(self, batch: Batch, crops: list[Layout]) -> dict[str, float]:
         with self._autocast():
             maps = self._forward(batch.pixels)
-            shown = self.teacher.network(batch.pixels) if self.teacher else None
         loss = detection_loss(self.network, maps, batch)
-        if self.teacher and shown:
-            loss.parts.update(self.teacher.terms(shown, maps))
         parts = {name: part.item() for name, part in loss.parts.items()}
         if broken := [name for name, value in parts.items() if not math.isfinite(value)]:
             raise TrainingError(

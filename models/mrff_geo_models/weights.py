@@ -16,11 +16,7 @@ _FIRST_KERNEL = "backbone.stem.0.0.weight"
 
 
 def save_network(network: Network, folder: Path) -> None:
-    """Kernels, which are nearly all of the file, are kept in float16, as a GPU runs them."""
-    tensors = {
-        name: (value.half() if value.ndim == 4 else value).cpu().contiguous()
-        for name, value in network.state_dict().items()
-    }
+    tensors = {name: value.cpu().contiguous() for name, value in network.state_dict().items()}
     (folder / WEIGHTS).write_bytes(save(tensors))  # save_file would make it private to its owner
 
 

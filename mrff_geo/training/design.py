@@ -11,10 +11,9 @@ from mrff_geo_models.card import Card
 from mrff_geo_models.ground import Ground
 from mrff_geo_models.masks import MASK_HEADS
 from mrff_geo_models.network import Network
-from mrff_geo_models.teacher import Teacher
 from mrff_geo_models.weights import inherit, load_network
 
-from ..errors import ModelError, OptionError
+from ..errors import OptionError
 from ..model import Model
 from ..names import find_class
 
@@ -50,28 +49,6 @@ def with_mask_head(design: Architecture, asked: str | None, outlined: bool) -> A
         )
     head = asked or design.mask_head or DEFAULT_MASK_HEAD
     return replace(design, mask_head=head if outlined and asked != "none" else None)  # type: ignore[arg-type]
-
-
-def open_teacher(model: Model, card: Card) -> Teacher:
-    """The teacher of the model that `card` describes."""
-    own, design = model.card.architecture, card.architecture
-    if own is None or design is None or model.path is None:
-        raise ModelError(f"{model.name} is not a model of mrff-geo's; leave out --teacher.")
-    known = [find_class(name, model.card) for name in card.classes]
-    for lacks, what in (
-        (not all(known), "the classes " + ", ".join(card.classes)),
-        (model.card.inputs.bands != card.inputs.bands, "the bands " + ", ".join(card.inputs.bands)),
-        (own.strides != design.strides, f"{len(design.strides)} scales"),
-    ):
-        if lacks:
-            raise ModelError(
-                f"The teacher {model.name} must have {what}, as the new model does; train one on "
-                "the same labels, with a larger --size."
-            )
-    if own.paper_head or design.paper_head:
-        raise OptionError("The paper's recipe has no teachers; leave out --teacher.")
-    numbers = [model.card.classes.index(name) for name in known if name]
-    return Teacher(load_network(model.path, model.card), numbers)
 
 
 def start_network(

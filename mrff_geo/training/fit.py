@@ -11,7 +11,6 @@ from mrff_geo_models.card import Card
 from mrff_geo_models.loop import History, Trainer
 from mrff_geo_models.network import Network
 from mrff_geo_models.schedule import Schedule
-from mrff_geo_models.teacher import Teacher
 
 from ..cores import usable_cores
 from ..engines.choose import torch_device
@@ -36,7 +35,6 @@ _PIXELS_A_STEP = 10_000  # of validation, which so takes a few hundredths of the
 def fit(
     card: Card,
     parent: Model | None,
-    teacher: Teacher | None,
     training: Sequence[Pair],
     validation: Sequence[Pair],
     schedule: Schedule,
@@ -67,7 +65,7 @@ def fit(
         grounds = prepare(training, card.classes, scratch)
         network = start_network(card, parent, grounds, schedule.seed)
         workers = min(16, usable_cores() - 1) if on_gpu else 0
-        trainer = Trainer(network, grounds, schedule, folder.checkpoint, where, workers, teacher)
+        trainer = Trainer(network, grounds, schedule, folder.checkpoint, where, workers)
         if folder.resume:
             trainer.restore()
         log.info("Training on %s.", torch.cuda.get_device_name(where) if on_gpu else "the CPU")

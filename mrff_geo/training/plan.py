@@ -39,12 +39,9 @@ def choose_classes(scenes: Sequence[LabelledScene], asked: Sequence[str]) -> tup
 
 
 def describe_model(
-    base: Card, design: Architecture, training: Sequence[Pair], recipe: Recipe, elders: list[Card]
+    base: Card, design: Architecture, training: Sequence[Pair], recipe: Recipe, parent: Card | None
 ) -> Card:
-    """`base` has the classes and inputs; this adds all else that is known before training.
-
-    It takes on the terms and data of the `elders`: the models that it starts from or learns from.
-    """
+    """`base` has the classes and inputs; this adds all else that is known before training."""
     sizes = np.concatenate([own.sizes / np.abs(scene.grid.steps).mean() for own, scene in training])
     scenes = [labelled for labelled, _ in training]
     corners = np.concatenate(
@@ -54,9 +51,7 @@ def describe_model(
     if design.mask_head:
         geometry = "rotated" if (corners == 5).mean() > 0.9 else "outline"
     data = _describe_data(scenes, recipe)
-    for elder in elders:
-        data += [entry for entry in elder.data if entry not in data]
-    aliases = {old: new for elder in elders for old, new in elder.aliases.items()} | recipe.rename
+    aliases = {**(parent.aliases if parent else {}), **recipe.rename}
     return replace(
         base,
         architecture=replace(design, nms_iou=_POINTS_IOU if geometry == "point" else NMS_IOU),
@@ -66,8 +61,8 @@ def describe_model(
         merge="dissolve" if sizes.max() > WINDOW and not recipe.sources else "union",
         object_pixels=round(float(np.percentile(sizes, 90))),
         aliases={old: new for old, new in aliases.items() if new in base.classes},
-        terms=tuple(dict.fromkeys([*(t for elder in elders for t in elder.terms), *recipe.terms])),
-        data=tuple(data),
+        terms=tuple(dict.fromkeys([*(parent.terms if parent else ()), *recipe.terms])),
+        data=(*data, *(entry for entry in (parent.data if parent else ()) if entry not in data)),
         known_failures=tuple(recipe.known_failures),
     )
 

@@ -34,7 +34,6 @@ def train(
     val: Sequence[PathLike] = (),
     model: ModelLike = None,
     from_scratch: bool = False,
-    teacher: ModelLike = None,
     recipe: PathLike = "fast",
     size: str | None = None,
     backbone: str | None = None,
@@ -66,7 +65,7 @@ def train(
     """
     started = time.monotonic()
     require_torch("Training", "onnx", "onnxscript")
-    from .design import choose_architecture, open_teacher, with_mask_head
+    from .design import choose_architecture, with_mask_head
     from .fit import fit
 
     if minutes is not None and steps is not None:
@@ -86,7 +85,6 @@ def train(
     )
     if parent and parent.card.architecture:
         design = parent.card.architecture
-    guide = None if teacher is None else load_model(teacher)
 
     renames = {**(parent.card.aliases if parent else {}), **settings.rename, **(rename or {})}
     scenes, held_out = _read(
@@ -120,9 +118,9 @@ def train(
     design = with_mask_head(
         design, mask_head or settings.mask_head, any(s.kind == "outline" for s in scenes)
     )
-    elders = [own.card for own in (parent, guide) if own]
-    card = plan.describe_model(Card(names, {}, {}, inputs), design, training, settings, elders)
-    shown = open_teacher(guide, card) if guide else None
+    card = plan.describe_model(
+        Card(names, {}, {}, inputs), design, training, settings, parent.card if parent else None
+    )
     budget = 60 * (minutes or 10)
     rate = _RATE_FOR_KNOWN_CLASSES if known else _RATE
     schedule = Schedule(
@@ -138,7 +136,6 @@ def train(
     facts = {
         "recipe": Path(recipe).name,
         "parent": parent and {"name": parent.name, "checksum": parent.checksum},
-        "teacher": guide and {"name": guide.name, "checksum": guide.checksum},
         "seed": seed,
         "crop": schedule.crop,
         "point_size": point_size,
@@ -146,7 +143,7 @@ def train(
     }
     card = replace(card, training=facts)
     plan.announce(card, training, validation)
-    card = fit(card, parent, shown, training, validation, schedule, folder, device, progress)
+    card = fit(card, parent, training, validation, schedule, folder, device, progress)
     return {"model": str(output), "thresholds": card.thresholds, **card.training, **card.accuracy}
 
 
