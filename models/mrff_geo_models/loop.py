@@ -25,6 +25,7 @@ from .losses import detection_loss
 from .mining import find_mistakes
 from .muon import Muon
 from .network import Maps, Network
+from .patrol import Patrol
 from .sampler import CropPlan, Focus, Sampler
 from .schedule import Schedule
 
@@ -43,6 +44,8 @@ class History:
     seconds: float = 0.0
     loading_seconds: float = 0.0
     crops: int = 0
+    patrolled: int = 0
+    """Tiles searched for false alarms."""
     best_step: int = 0
     progress: float = 0.0
     losses: list[dict[str, float]] = field(default_factory=list)
@@ -103,6 +106,7 @@ class Trainer:
         self.history = History()
         self._best_score: float | None = None
         self.sampler = Sampler(grounds, np.random.default_rng(schedule.seed))
+        self._patrol = Patrol(grounds, schedule.seed)
         on_gpu = device.type == "cuda"
         native = (
             torch.cuda.is_bf16_supported(False) if on_gpu else torch.cpu._is_avx512_bf16_supported()
@@ -135,6 +139,7 @@ class Trainer:
             history.losses.append(self._step(batch.to(self.device), crops))
             history.step += 1
             history.crops += len(crops)
+            self._look_for_alarms()
             history.seconds -= clock - (clock := time.monotonic())
             before = history.progress
             history.progress = self.schedule.progress(history.step, history.seconds)
@@ -198,11 +203,19 @@ class Trainer:
             self.scaler.step(optimiser)
         self.scaler.update()
         self._follow()
-        if not self.schedule.paper and self.history.progress > 0.05:
+        if self.schedule.mines_at(self.history.progress):
             self.sampler.remember(
                 find_mistakes(loss, crops, batch.pixels.shape[1], self.network.design.strides)
             )
         return parts
+
+    def _look_for_alarms(self) -> None:
+        history, schedule = self.history, self.schedule
+        if not schedule.mines_at(history.progress):
+            return
+        if history.patrolled < self._patrol.due(history.progress, history.crops * schedule.crop**2):
+            self.sampler.watch(self._patrol.search(self.average, history.patrolled, self.device))
+            history.patrolled += 1
 
     @torch.no_grad()
     def _follow(self) -> None:
@@ -226,6 +239,7 @@ class Trainer:
             "history": asdict(self.history),
             "random": self.sampler.rng.bit_generator.state,
             "mistakes": self.sampler.mistakes,
+            "alarms": self.sampler.alarms,
         }
         staged = self.checkpoint.with_suffix(".part")
         save_file(
@@ -256,3 +270,4 @@ class Trainer:
         self.history = History(**notes["history"])
         self.sampler.rng.bit_generator.state = notes["random"]
         self.sampler.mistakes = [Focus(*focus) for focus in notes["mistakes"]]
+        self.sampler.alarms = [Focus(*focus) for focus in notes.get("alarms", [])]

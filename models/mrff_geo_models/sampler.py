@@ -12,6 +12,8 @@ _OBJECT_SHARE = 0.52
 _MISTAKE_SHARE = 0.3
 _REJECTED_SHARE = 0.08
 _MISTAKES_KEPT = 1500
+_ALARM_SHARE, _LARGE_ALARM_SHARE = 0.12, 0.3
+_ALARMS_KEPT, _ALARMS_ENOUGH = 4000, 600
 _HUGE, _PART = 600, 200  # pixels
 _FITS = {2: 0.36, 3: 0.22}
 """By tiles along a mosaic's side: the largest object that it shows, as a share of that side."""
@@ -37,14 +39,14 @@ class CropPlan(NamedTuple):
     seed: int
 
 
-def _at_box(ground: int, box: np.ndarray) -> Focus:
+def at_box(ground: int, box: np.ndarray) -> Focus:
     x0, y0, x1, y1 = box.tolist()
     return Focus(ground, (x0 + x1) / 2, (y0 + y1) / 2, max(x1 - x0, y1 - y0))
 
 
 def _over_box(ground: int, box: np.ndarray) -> list[Focus]:
     """One focus; or for an object larger than a window, one on each part of it."""
-    whole = _at_box(ground, box)
+    whole = at_box(ground, box)
     if whole.size <= _HUGE:
         return [whole]
     xs, ys = (np.linspace(a, b, round((b - a) / _PART) + 2)[1:-1] for a, b in box.reshape(2, 2).T)
@@ -55,7 +57,8 @@ class Sampler:
     def __init__(self, grounds: Sequence[Ground], rng: np.random.Generator) -> None:
         self.grounds, self.rng = grounds, rng
         self.mistakes: list[Focus] = []
-        self.rejected = [_at_box(i, box) for i, g in enumerate(grounds) for box in g.rejected]
+        self.alarms: list[Focus] = []
+        self.rejected = [at_box(i, box) for i, g in enumerate(grounds) for box in g.rejected]
 
         kinds: dict[tuple[int, int], list[tuple[Focus, float]]] = defaultdict(list)
         for i, ground in enumerate(grounds):
@@ -89,7 +92,10 @@ class Sampler:
         return CropPlan(tuple(foci), side, self._seed())
 
     def plan_large(self, side: int, least: float) -> CropPlan:
-        """A plain crop of an object of over `least` pixels, of which there must be one."""
+        """A plain crop of an object or alarm of over `least` pixels. There must be an object."""
+        wanted = self.rng.random() < _LARGE_ALARM_SHARE * self._alarms_held()
+        if wanted and (large := [alarm for alarm in self.alarms if alarm.size > least]):
+            return CropPlan((large[self.rng.integers(len(large))],), side, self._seed())
         first = np.searchsorted(self.sizes, least, side="right")
         odds = np.diff(self.object_odds, prepend=0)[first:].cumsum()
         return CropPlan((self.objects[first + self._draw(odds)],), side, self._seed())
@@ -101,6 +107,14 @@ class Sampler:
         """Queue places that the network got wrong. Each is shown once more, later."""
         self.mistakes = [*self.mistakes, *mistakes][-_MISTAKES_KEPT:]
 
+    def watch(self, alarms: Sequence[Focus]) -> None:
+        """Keep false alarms, which are shown again and again until newer ones push them out."""
+        self.alarms = [*self.alarms, *alarms][-_ALARMS_KEPT:]
+
+    def _alarms_held(self) -> float:
+        """From 0 to 1, so that a few places are not shown over and over."""
+        return min(1.0, len(self.alarms) / _ALARMS_ENOUGH)
+
     def _draw(self, odds: np.ndarray) -> int:
         return int(np.searchsorted(odds, self.rng.random() * odds[-1], side="right"))
 
@@ -108,6 +122,10 @@ class Sampler:
         dice, fitting = self.rng.random(), np.searchsorted(self.sizes, largest)
         if dice < _OBJECT_SHARE and fitting:
             return self.objects[self._draw(self.object_odds[:fitting])]
+        if 0 <= dice - _OBJECT_SHARE < _ALARM_SHARE * self._alarms_held():
+            for i in self.rng.integers(len(self.alarms), size=3).tolist():
+                if self.alarms[i].size < largest:
+                    return self.alarms[i]
         # A short queue would show the same few places over and over.
         if dice < _OBJECT_SHARE + _MISTAKE_SHARE and len(self.mistakes) > 50:
             for i in self.rng.integers(len(self.mistakes), size=3).tolist():

@@ -32,6 +32,10 @@ class Schedule:
             factor = min(1.0, 0.02 + (1 - progress) / 0.65)
         return factor * min(1.0, (step + 1) / _WARM_UP)
 
+    def mines_at(self, progress: float) -> bool:
+        """Whether mistakes are gathered. An untrained network's would be anywhere."""
+        return not self.paper and progress > 0.05
+
     def crops_at(self, progress: float) -> tuple[int, int, float]:
         """Crop side, crops in a batch, and the share that may be mosaics.
 
