@@ -40,5 +40,5 @@ def test_one_false_alarm_does_not_set_a_rare_threshold(tmp_path, false_alarms, r
 
     thresholds = choose_thresholds(SimpleNamespace(card=card, trial=lambda _: trial))
 
-    assert thresholds["tank"] == pytest.approx(0.45, abs=0.02)  # midway from false to true
+    assert thresholds["tank"] == pytest.approx(0.4, abs=0.02)  # under midway, false to true
     assert thresholds["track"] >= 0.8 if raised else thresholds["track"] == thresholds["tank"]

@@ -11,6 +11,8 @@ _UNKNOWN = 0.4
 _BACKGROUND_WEIGHT = 3
 """Real scenes mostly hold none of the class, so a false alarm there counts this often."""
 _AS_GOOD = 0.99
+_NEW_GROUND = 0.05
+"""Objects score lower on new ground than on ground like the training's."""
 
 
 def _merits(trial: Trial, levels: Floats) -> Floats:
@@ -33,12 +35,12 @@ def _merits(trial: Trial, levels: Floats) -> Floats:
 def choose_thresholds(predictions: Predictions) -> dict[str, float]:
     """Of the levels that do about as well as a class's best, the nearest to the common level.
 
-    That is the middle of the same range for all classes together. It is steadier than the best,
-    most of all for a class with a dozen labels, for which one false alarm is within chance.
+    That is a little under the middle of the same range for all classes together. It is steadier
+    than the best, most of all for a class with a dozen labels, where one alarm is within chance.
     """
-    quantile = 0.5
+    quantile, lean = 0.5, _NEW_GROUND
     if predictions.card.merge == "dissolve":
-        quantile = 0.2  # the inside of a large area scores low, and losing it costs no count
+        quantile, lean = 0.2, 0  # the inside of a large area scores low, and costs no count if lost
         levels = np.arange(0.1, 0.85, 0.1)
         trials = [predictions.trial(level) for level in levels]
         merits = np.concatenate([_merits(trial, np.zeros(1)) for trial in trials])
@@ -50,7 +52,7 @@ def choose_thresholds(predictions: Predictions) -> dict[str, float]:
     with_one_more = 2 * labels / (2 * labels + _BACKGROUND_WEIGHT + 1e-6)
     least = np.r_[with_one_more.clip(max=_AS_GOOD), _AS_GOOD] * merits.max(0)
     *ranges, together = (levels[good] for good in (merits >= least).T)
-    common = np.quantile(together, quantile)
+    common = np.quantile(together, quantile) - lean
     return {
         name: round(float(common.clip(good.min(), good.max())), 2) if best else _UNKNOWN
         for name, good, best in zip(predictions.card.classes, ranges, merits.max(0), strict=False)
