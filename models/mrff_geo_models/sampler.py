@@ -118,19 +118,22 @@ class Sampler:
     def _draw(self, odds: np.ndarray) -> int:
         return int(np.searchsorted(odds, self.rng.random() * odds[-1], side="right"))
 
+    def _tries(self, foci: Sequence[Focus], largest: float) -> list[int]:
+        """Of three random places in `foci`, those that fit."""
+        drawn = self.rng.integers(len(foci), size=3).tolist()
+        return [i for i in drawn if foci[i].size < largest]
+
     def _focus(self, largest: float) -> Focus:
         dice, fitting = self.rng.random(), np.searchsorted(self.sizes, largest)
         if dice < _OBJECT_SHARE and fitting:
             return self.objects[self._draw(self.object_odds[:fitting])]
         if 0 <= dice - _OBJECT_SHARE < _ALARM_SHARE * self._alarms_held():
-            for i in self.rng.integers(len(self.alarms), size=3).tolist():
-                if self.alarms[i].size < largest:
-                    return self.alarms[i]
+            for i in self._tries(self.alarms, largest):
+                return self.alarms[i]
         # A short queue would show the same few places over and over.
         if dice < _OBJECT_SHARE + _MISTAKE_SHARE and len(self.mistakes) > 50:
-            for i in self.rng.integers(len(self.mistakes), size=3).tolist():
-                if self.mistakes[i].size < largest:
-                    return self.mistakes.pop(i)
+            for i in self._tries(self.mistakes, largest):
+                return self.mistakes.pop(i)
         if dice > 1 - _REJECTED_SHARE and self.rejected:
             return self.rejected[self.rng.integers(len(self.rejected))]
         i = self._draw(self.ground_odds)
