@@ -10,6 +10,7 @@ from mrff_geo.detections import Detections
 from mrff_geo.evaluation.predict import open_labelled
 from mrff_geo.evaluation.trial import Trial
 from mrff_geo.labels.dataset import Labelling, read_dataset
+from mrff_geo.training.recipe import RecipeSource
 from mrff_geo.training.thresholds import choose_thresholds
 from mrff_geo_models.card import Inputs
 
@@ -19,17 +20,19 @@ def boxes(count, top):
     return np.hstack([corners, corners + 20]).astype(float)
 
 
-@pytest.mark.parametrize(("false_alarms", "raised"), [(1, False), (6, True)])
-def test_one_false_alarm_does_not_set_a_rare_threshold(tmp_path, false_alarms, raised):
-    save(tmp_path / "a.tif", np.full((900, 600, 3), 90, np.uint8))
+def validate(folder, false_alarms, unsure=()):
+    """The thresholds and the trial, where so many confident tracks are not among the labels."""
+    save(folder / "a.tif", np.full((900, 600, 3), 90, np.uint8))
     tanks, tracks = boxes(200, 0), boxes(12, 400)
     rows = [
         f"a.tif,{','.join(map(str, box))},{name}"
         for name, own in (("tank", tanks), ("track", tracks))
         for box in own
     ]
-    (tmp_path / "a.csv").write_text("\n".join(["image,xmin,ymin,xmax,ymax,class", *rows]))
-    (labelled,) = read_dataset([tmp_path], Labelling()).scenes
+    (folder / "a.csv").write_text("\n".join(["image,xmin,ymin,xmax,ymax,class", *rows]))
+    (labelled,) = read_dataset([folder], Labelling()).scenes
+    source = RecipeSource("set", ["tank", "track"], unsure={"a.tif": unsure})
+    labelled = source.completed(labelled, "val")
     scene, _ = open_labelled(labelled, Inputs(), None)
     parts = [tanks, boxes(40, 500), tracks, boxes(false_alarms, 700)]
     counts = [len(part) for part in parts]
@@ -37,8 +40,17 @@ def test_one_false_alarm_does_not_set_a_rare_threshold(tmp_path, false_alarms, r
     found = Detections(np.vstack(parts), np.repeat([0.6, 0.3, 0.9, 0.8], counts), kinds, kinds * 0)
     card = SimpleNamespace(classes=["tank", "track"], merge="union")
     trial = Trial.of([scene], card.classes, [found])
+    return choose_thresholds(SimpleNamespace(card=card, trial=lambda _: trial)), trial
 
-    thresholds = choose_thresholds(SimpleNamespace(card=card, trial=lambda _: trial))
 
+@pytest.mark.parametrize(("false_alarms", "raised"), [(1, False), (6, True)])
+def test_one_false_alarm_does_not_set_a_rare_threshold(tmp_path, false_alarms, raised):
+    thresholds, _ = validate(tmp_path, false_alarms)
     assert thresholds["tank"] == pytest.approx(0.4, abs=0.02)  # under midway, false to true
     assert thresholds["track"] >= 0.8 if raised else thresholds["track"] == thresholds["tank"]
+
+
+def test_an_alarm_on_an_unsure_place_raises_no_threshold_but_is_scored(tmp_path):
+    thresholds, trial = validate(tmp_path, 6, unsure=[[0, 690, 200, 730]])
+    assert thresholds["track"] == thresholds["tank"]
+    assert trial.match().false[trial.found.classes == 1].sum() == 6

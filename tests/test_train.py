@@ -125,7 +125,7 @@ def test_a_recipe_teaches_absent_classes_but_never_scores_them(tmp_path):
     (ground,) = prepare([open_labelled(train, Inputs(), None)], ["thing", "other"], tmp_path)
     assert ground.taught.all()
     assert ground.ignored.tolist() == [[900, 10, 950, 70]]
-    assert len(ground.boxes) == len(val.shapes) == len(BOXES)
+    assert len(ground.boxes) == val.objects.sum() == len(BOXES)
     assert val.classes == {"thing"}
 
 

@@ -20,7 +20,7 @@ from ..geometry import (
     grown,
     shape_iou,
 )
-from ..labels.table import IGNORED, OBJECT, LabelledScene
+from ..labels.table import IGNORED, OBJECT, UNSURE, LabelledScene
 
 
 class Pairs(NamedTuple):
@@ -93,14 +93,8 @@ class Trial:
                 overlap = 1 - apart / reach / 2
             pairs.append(Pairs(f + before[0], t + before[1], overlap))
 
-            unsure = scene.boxes[
-                (scene.roles == IGNORED) | ((scene.roles == OBJECT) & ~scene.objects)
-            ]
-            f, u = near_boxes(found.boxes, unsure)
-            covered = box_area(box_overlap(found.boxes[f], unsure[u])) >= 0.5 * box_area(
-                found.boxes[f]
-            )
-            excused.append(np.isin(np.arange(len(found)), f[covered]))
+            neither = (scene.roles == IGNORED) | ((scene.roles == OBJECT) & ~scene.objects)
+            excused.append(_lie_on(found.boxes, scene.boxes[neither]))
             found_parts.append(found)
             truth_parts.append(truth)
             before += len(found), len(truth)
@@ -137,6 +131,15 @@ class Trial:
         labels = np.array(label, np.int64)
         return Outcome(np.r_[counted, False][labels], (labels < 0) & ~self.excused, labels)
 
+    def perhaps_real(self) -> Bools:
+        """By detection: it lies where a model has guessed at an unlabelled object."""
+        return np.concatenate(
+            [
+                _lie_on(self.found.boxes[self.found.view == number], own.boxes[own.roles == UNSURE])
+                for number, own in enumerate(self.scenes)
+            ]
+        )
+
     def holds_none(self) -> Bools:
         """(scene, class): the scene is labelled for the class, and has none of it."""
         none = np.array([[name in scene.classes for name in self.classes] for scene in self.scenes])
@@ -147,3 +150,10 @@ class Trial:
 def near_boxes(a: Floats, b: Floats) -> Ints:
     """(2, pair): the rows of `a` and of `b` whose boxes meet."""
     return shapely.STRtree(box_shapes(b)).query(box_shapes(a))
+
+
+def _lie_on(boxes: Floats, places: Floats) -> Bools:
+    """By box: one of the places covers half of it."""
+    b, p = near_boxes(boxes, places)
+    covered = box_area(box_overlap(boxes[b], places[p])) >= 0.5 * box_area(boxes[b])
+    return np.isin(np.arange(len(boxes)), b[covered])

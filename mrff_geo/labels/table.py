@@ -17,6 +17,8 @@ from ..messages import some
 from ..scenes.header import Header
 
 OBJECT, IGNORED, REJECTED = "object", "ignored", "rejected"
+UNSURE = "unsure"
+"""The role of a model's guess at an object that the labels lack. No score heeds it."""
 WINDOW = 600
 _FEW_WINDOWS = 2
 

@@ -45,7 +45,8 @@ def describe_model(
     sizes = np.concatenate([own.sizes / np.abs(scene.grid.steps).mean() for own, scene in training])
     scenes = [labelled for labelled, _ in training]
     corners = np.concatenate(
-        [shapely.get_num_coordinates(s.shapes) for s in scenes if s.kind == "outline"] or [[]]
+        [shapely.get_num_coordinates(s.shapes[s.objects]) for s in scenes if s.kind == "outline"]
+        or [[]]
     )
     geometry = "point" if all(scene.kind == "point" for scene in scenes) else "box"
     if design.mask_head:

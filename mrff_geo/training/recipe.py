@@ -11,7 +11,7 @@ import numpy as np
 from ..errors import OptionError
 from ..geometry import box_shapes
 from ..labels.dataset import Labelling, read_dataset
-from ..labels.table import IGNORED, LabelledScene
+from ..labels.table import UNSURE, LabelledScene
 from ..paths import PathLike
 
 
@@ -25,21 +25,25 @@ class RecipeSource:
     absent: Sequence[str] = ()
     """Classes that it does not label, but that its `train` images hold only where `unsure` says."""
     unsure: dict[str, list[list[float]]] = field(default_factory=dict)
-    """By a `train` image's name: boxes in its pixels that are not taught as background."""
+    """By an image's name: boxes in its pixels where an unlabelled object may be.
+
+    They are not background when training or choosing thresholds. Scores take no heed of them.
+    """
     images: str = "*"
     resolution: float | None = None
     credit: str = ""
     terms: str = ""
 
-    def completed(self, scene: LabelledScene) -> LabelledScene:
-        """The scene as it is trained on. It must not be scored."""
+    def completed(self, scene: LabelledScene, split: str) -> LabelledScene:
+        """The scene with what this source says of it."""
         boxes = box_shapes(np.reshape(self.unsure.get(scene.header.name, []), (-1, 4)))
         return replace(
             scene,
             shapes=np.r_[scene.shapes, boxes],
             names=np.r_[scene.names, np.full(len(boxes), "")],
-            roles=np.r_[scene.roles, np.full(len(boxes), IGNORED)],
-            classes=scene.classes.union(self.absent),
+            roles=np.r_[scene.roles, np.full(len(boxes), UNSURE)],
+            source=f"{self.folder}/{self.images}",
+            classes=frozenset(self.labels).union(self.absent if split == "train" else ()),
         )
 
 
@@ -65,16 +69,11 @@ class Recipe:
         scenes: list[LabelledScene] = []
         for source in self.sources:
             labelling = Labelling(rename=self.rename, complete=True, resolution=source.resolution)
-            own = [
-                replace(
-                    scene,
-                    source=f"{source.folder}/{source.images}",
-                    classes=frozenset(source.labels),
-                )
+            scenes += [
+                source.completed(scene, split)
                 for scene in read_dataset([Path(root, source.folder, split)], labelling).scenes
                 if fnmatch.fnmatch(scene.header.name, source.images)
             ]
-            scenes += map(source.completed, own) if split == "train" else own
         return scenes
 
 

@@ -18,7 +18,7 @@ _NEW_GROUND = 0.05
 def _merits(trial: Trial, levels: Floats) -> Floats:
     """(level, class): F1 with the weight on background. A last column is of all classes."""
     outcome, found, count = trial.match(), trial.found, len(trial.classes)
-    cost = outcome.false * np.where(
+    cost = (outcome.false & ~trial.perhaps_real()) * np.where(
         trial.holds_none()[found.view, found.classes], _BACKGROUND_WEIGHT, 1
     )
     labels, merits = np.bincount(trial.truth.classes, minlength=count), []
