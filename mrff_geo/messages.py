@@ -38,3 +38,7 @@ def some(names: list[str], most: int = 5) -> str:
     """A list for a message, cut short if it is long."""
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(names[:most]) + more
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

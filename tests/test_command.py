@@ -33,6 +33,14 @@ def test_the_command_ends_quietly_with_triton_loaded():
     assert (ended.returncode, ended.stderr) == (0, b"")
 
 
+def test_one_object_is_reported_in_the_singular(farm, tmp_path):
+    geopandas.read_file(farm[1])[:1].to_file(tmp_path / "one.gpkg")
+    options = "--aoi", tmp_path / "one.gpkg", "--single-pass"
+    result = run("detect", farm[0], "-o", tmp_path / "a.gpkg", *options)
+    assert "1 object; searched" in result.stdout
+    assert " in 1 window at" in result.stdout
+
+
 def test_no_result_is_explained(farm, tmp_path):
     result = run(
         "detect", farm[0], "-o", tmp_path / "a.gpkg", "--classes", "Airplane,ground track field"

@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 import mrff_geo
+from mrff_geo.messages import counted
 
 from . import options, printing
 from .printing import percent
@@ -59,4 +60,5 @@ def _as_text(figures: printing.Figures) -> Iterable[str]:
     yield _line("At confidence 0.1, by any overlap", figures["survey"]["any_overlap"])
     yield _line("At confidence 0.1, by area", figures["survey"]["by_area"])
     if "windows" in figures:
-        yield f"{figures['windows']:,} windows, {figures['windows_per_second']:.0f} a second"
+        windows = counted(figures["windows"], "window")
+        yield f"{windows}, {figures['windows_per_second']:.0f} a second"

@@ -6,6 +6,8 @@ from typing import Any
 
 import click
 
+from mrff_geo.messages import counted
+
 Figures = dict[str, Any]
 
 
@@ -34,17 +36,18 @@ def found(figures: Figures) -> Iterable[str]:
         if sizes
         else " at an unknown pixel size"
     )
-    searched = f"{area}{figures['windows']:,} windows{scale}"
+    searched = f"{area}{counted(figures['windows'], 'window')}{scale}"
     if figures["objects"]:
         yield from table([row for row in figures["counts"].items() if row[1]])
-        yield f"{figures['objects']:,} objects; searched {searched}, in {figures['seconds']:.1f} s."
+        objects = counted(figures["objects"], "object")
+        yield f"{objects}; searched {searched}, in {figures['seconds']:.1f} s."
     elif figures["windows"]:
         yield f"Nothing found. Searched {searched} for {', '.join(figures['counts'])}."
         yield "Check --resolution and --bands, or lower --confidence."
     else:
         yield "Nothing was searched: there is no valid pixel in the scene or the area asked for."
     if figures["resumed_windows"]:
-        yield f"{figures['resumed_windows']:,} windows came from an earlier run."
+        yield f"{counted(figures['resumed_windows'], 'window')} came from an earlier run."
     yield f"Wrote {figures['output']}"
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 import mrff_geo
+from mrff_geo.messages import counted
 
 from . import options, printing
 
@@ -64,8 +65,8 @@ def command(inputs: tuple[str, ...], dry_run: bool, as_json: bool, **arguments: 
         printing.show(figures, as_json, lambda figures: [*printing.found(figures), *cloud])
     if figures["failed"]:
         click.echo(
-            f"The result is partial: {len(figures['failed'])} scenes failed. Run again "
-            "to retry them.",
+            f"The result is partial: {counted(len(figures['failed']), 'scene')} failed. Run again "
+            "to retry.",
             err=True,
         )
         for path, cause in figures["failed"].items():
@@ -75,5 +76,6 @@ def command(inputs: tuple[str, ...], dry_run: bool, as_json: bool, **arguments: 
 
 def _estimate(figures: printing.Figures) -> Iterable[str]:
     area = "unknown area" if figures["area_km2"] is None else f"{figures['area_km2']:,.1f} km²"
-    yield f"{figures['scenes']:,} scenes, {area} in all, {figures['windows']:,} windows."
+    scenes, windows = counted(figures["scenes"], "scene"), counted(figures["windows"], "window")
+    yield f"{scenes}, {area} in all, {windows}."
     yield f"About {timedelta(seconds=max(1, round(figures['seconds'])))} on {figures['device']}."

@@ -15,6 +15,7 @@ from mrff_geo_models.runtime import onnxruntime, session
 
 from ..detections import Detections
 from ..geometry import Ints
+from ..messages import counted
 from .base import Windows
 from .frames import Patch, frames, from_network, patch
 from .tiles import Tile, Tiles, cut, gather
@@ -45,7 +46,7 @@ class CpuEngine:
     def __init__(
         self, load: Callable[[], onnxruntime.InferenceSession], precision: str, threads: int
     ) -> None:
-        self.name = f"CPU (onnxruntime, {precision}, {threads} thread{'s' * (threads > 1)})"
+        self.name = f"CPU (onnxruntime, {precision}, {counted(threads, 'thread')})"
         self._pool = ThreadPoolExecutor(threads, "infer")
         self._loading = self._pool.submit(load)  # while the first block is read
         self._tiles = Tiles()

@@ -6,6 +6,7 @@ from typing import Any
 import jinja2
 import numpy as np
 
+from ..messages import counted
 from ..output.files import check_free, staged
 from ..output.style import class_colour
 from ..paths import PathLike, file_name
@@ -48,6 +49,7 @@ def report(
     }
     environment = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
     page = environment.get_template("page.html").render(
+        counted=counted,
         title=stored.path.name,
         layer=stored.layer,
         run=stored.run,

@@ -14,7 +14,7 @@ from mrff_geo_models.card import Card
 from ..errors import LabelError
 from ..labels.dataset import class_counts
 from ..labels.table import WINDOW, LabelledScene
-from ..messages import log
+from ..messages import counted, log
 from ..names import fold
 from .recipe import Recipe
 from .split import Pair
@@ -93,9 +93,9 @@ def announce(card: Card, training: Sequence[Pair], validation: Sequence[Pair]) -
     for title, pairs in (("Training", training), ("Validation", validation)):
         counts = class_counts([labelled for labelled, _ in pairs])
         log.info(
-            "%s: %d scenes; %s",
+            "%s: %s; %s",
             title,
-            len(pairs),
+            counted(len(pairs), "scene"),
             ", ".join(f"{counts[name]:,} {name}" for name in card.classes),
         )
     log.info("%s", training[0][1].describe())
