@@ -230,7 +230,7 @@ def test_a_nan_loss_stops_the_run(tmp_path, grounds):
         trainer(tmp_path, grounds, steps=20, rate=1e30).run(lambda network: 0, lambda history: None)
 
 
-def test_from_labels_to_a_model_through_an_interrupt(farm, tmp_path, monkeypatch):
+def test_from_labels_to_a_model_through_an_interrupt(farm, tmp_path, monkeypatch, caplog):
     scene, model = shutil.copy(farm[0], tmp_path), tmp_path / "model"
     command = [
         "train",
@@ -257,11 +257,14 @@ def test_from_labels_to_a_model_through_an_interrupt(farm, tmp_path, monkeypatch
         result = run(*command)
     assert result.exit_code == 130
     assert "non-commercial" in result.stderr
+    assert "root" not in {record.name for record in caplog.records}
     assert mrff_geo.info(model)["training"]["steps"] == 5
     assert "--resume" in run(*command).stderr
 
     figures = json.loads(run(*command, "--resume", "--json").stdout)
     assert figures["steps"] == 60
+    assert figures["score_spread"] > 1  # so short a run leaves its scores low
+    assert figures["thresholds"]["silo"] > 0.3
     names = {
         "card.json",
         "weights.safetensors",

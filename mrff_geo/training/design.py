@@ -11,6 +11,7 @@ from mrff_geo_models.card import Card
 from mrff_geo_models.ground import Ground
 from mrff_geo_models.masks import MASK_HEADS
 from mrff_geo_models.network import Network
+from mrff_geo_models.spread import spread_scores
 from mrff_geo_models.weights import inherit, load_network
 
 from ..errors import OptionError
@@ -60,7 +61,9 @@ def start_network(
     if parent is not None and parent.path is not None:
         known = [find_class(name, parent.card) for name in card.classes]
         numbers = [parent.card.classes.index(name) if name else None for name in known]
-        inherit(network, load_network(parent.path, parent.card), numbers)
+        given = load_network(parent.path, parent.card)
+        spread_scores(given, 1 / parent.card.training.get("score_spread", 1))  # as the loss left it
+        inherit(network, given, numbers)
         if all(known):  # its boxes are already right, and are measured from its own anchors
             return network
     count = ANCHORS_PER_SCALE * len(network.scales)

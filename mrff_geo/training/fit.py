@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from statistics import median
 
 import cv2
 import numpy as np
@@ -11,6 +12,7 @@ from mrff_geo_models.card import Card
 from mrff_geo_models.loop import History, Trainer
 from mrff_geo_models.network import Network
 from mrff_geo_models.schedule import Schedule
+from mrff_geo_models.spread import spread_needed, spread_scores
 
 from ..cores import usable_cores
 from ..engines.choose import torch_device
@@ -27,6 +29,7 @@ from .folder import ModelFolder
 from .pictures import draw_history
 from .prepare import prepare
 from .split import Pair, limited
+from .thresholds import choose_thresholds
 
 _STEPS_A_SECOND = 2
 _PIXELS_A_STEP = 10_000  # of validation, which so takes a few hundredths of the run
@@ -49,12 +52,12 @@ def fit(
     pixels = max(8e6, (schedule.steps or schedule.seconds * _STEPS_A_SECOND) * _PIXELS_A_STEP)
     watched = limited(validation, max(8e6, pixels / 3))
 
-    def validate(network: Network) -> float:
+    def predict(network: Network) -> Predictions:
         engine, cutting = TorchEngine(network, where), Cutting(single_pass=True)
-        predictions = Predictions(
-            watched, card, engine, cutting, card.training["point_size"], floor=0.05
-        )
-        trial = predictions.trial(0.05, "best")
+        return Predictions(watched, card, engine, cutting, card.training["point_size"], floor=0.05)
+
+    def validate(network: Network) -> float:
+        trial = predict(network).trial(0.05, "best")
         # A class with two labels would make a plain mean jump about.
         weights = np.sqrt(np.bincount(trial.truth.classes, minlength=len(card.classes)))
         return float(
@@ -98,6 +101,11 @@ def fit(
             "loading_share": round(history.loading_seconds / max(history.seconds, 1e-9), 3),
         }
         log.info("Exporting and checking the model.")
+        # The paper's score is a product of two, and `dissolve` is meant to keep faint ground.
+        if not trainer.best.design.paper_head and card.merge != "dissolve":
+            level = median(choose_thresholds(predict(trainer.best)).values())
+            facts["score_spread"] = spread_needed(level)
+            spread_scores(trainer.best, facts["score_spread"])
         made = scratch / "model"
         card = replace(card, training=card.training | facts)
         card = finish(trainer.best, card, grounds, training, limited(validation, 3 * pixels), made)
