@@ -2,7 +2,8 @@
 
 import logging
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -39,6 +40,18 @@ def _share_scales(graph: onnx.GraphProto, ranges: dict[str, tuple[float, float]]
             ranges.update(dict.fromkeys(group, widest))
 
 
+@contextmanager
+def _without_advice() -> Iterator[None]:
+    """The library advises on the root logger, and would set that up for good given no handler."""
+    logging.root.addHandler(quiet := logging.NullHandler())
+    logging.root.addFilter(others := lambda record: "onnxruntime" not in record.pathname)
+    try:
+        yield
+    finally:
+        logging.root.removeFilter(others)
+        logging.root.removeHandler(quiet)
+
+
 def quantise(
     body: onnx.ModelProto, samples: Iterable[NDArray[np.uint8]], logits: Sequence[str]
 ) -> onnx.ModelProto:
@@ -67,24 +80,19 @@ def quantise(
         name: [{"rmin": np.float32(low), "rmax": np.float32(high)}]
         for name, (low, high) in ranges.items()
     }
-    # It gives advice on the root logger, and would set that up for good if it had no handler.
-    logging.root.addHandler(quiet := logging.NullHandler())
-    try:
-        with tempfile.TemporaryDirectory() as folder:
-            source, result = Path(folder, "float.onnx"), Path(folder, "int8.onnx")
-            onnx.save(body, source)
-            quantization.quantize_static(
-                source,
-                result,
-                OneFeed(),
-                per_channel=True,
-                reduce_range=True,
-                activation_type=quantization.QuantType.QUInt8,
-                extra_options={"TensorQuantOverrides": overrides},
-            )
-            return onnx.load(result)
-    finally:
-        logging.root.removeHandler(quiet)
+    with _without_advice(), tempfile.TemporaryDirectory() as folder:
+        source, result = Path(folder, "float.onnx"), Path(folder, "int8.onnx")
+        onnx.save(body, source)
+        quantization.quantize_static(
+            source,
+            result,
+            OneFeed(),
+            per_channel=True,
+            reduce_range=True,
+            activation_type=quantization.QuantType.QUInt8,
+            extra_options={"TensorQuantOverrides": overrides},
+        )
+        return onnx.load(result)
 
 
 def sink_dequantise(graph: onnx.GraphProto) -> None:
