@@ -17,7 +17,7 @@ from ..geometry import box_centres
 from ..scenes.reader import Rect, SceneReader
 
 _LABEL, _FOUND = (0, 255, 0), (255, 0, 255)
-_VIEW = 384
+_VIEW, _VIEWS = 384, 6
 
 
 def draw_history(history: History, path: Path) -> None:
@@ -64,9 +64,12 @@ def draw_crops(crops: Sequence[Crop], path: Path) -> None:
 
 def draw_results(predictions: Predictions, thresholds: np.ndarray, path: Path) -> None:
     """Validation ground, with labels in green and detections in magenta."""
-    trial, images = predictions.trial(thresholds), []
-    shown = np.unique(np.linspace(0, len(trial.truth) - 1, min(6, len(trial.truth))).astype(int))
-    for row in shown:
+    trial = predictions.trial(thresholds)
+    images: list[np.ndarray] = []
+    unseen = np.ones(len(trial.truth), bool)
+    for row in np.random.default_rng(0).permutation(len(unseen)):
+        if not unseen[row] or len(images) == _VIEWS:
+            continue
         number = trial.truth.view[row]
         scene = predictions.sighted[number].scene
         size = np.array([scene.grid.columns, scene.grid.rows])
@@ -80,6 +83,8 @@ def draw_results(predictions: Predictions, thresholds: np.ndarray, path: Path) -
             side[side.view == number].mapped(scene.from_file).boxes - np.tile(corner, 2)
             for side in (trial.truth, trial.found)
         ]
+        centres = box_centres(boxes[0])
+        unseen[trial.truth.view == number] &= ((centres < 0) | (centres > _VIEW)).any(1)
         images.append(_with_boxes(pixels, (boxes[0], _LABEL), (boxes[1], _FOUND)))
     if images:
         _sheet(images, 3, path)
