@@ -1,6 +1,7 @@
 """Checks that training does what the manual says, on real imagery.
 
 python benchmarks/learning.py DATA review    one round of review, scored on another scene
+python benchmarks/learning.py DATA gaps      what it costs to leave objects unlabelled
 python benchmarks/learning.py DATA paper     the paper's network and recipe fit a few images
 """
 
@@ -25,6 +26,8 @@ from mrff_geo_models.card import Card, Inputs
 from mrff_geo_models.loop import Trainer
 from mrff_geo_models.schedule import Schedule
 
+_REPORTED = ("labels", "hits", "false_alarms", "map50")
+
 
 def review(data: Path, work: Path) -> None:
     """The published labels stand in for the analyst."""
@@ -39,7 +42,23 @@ def review(data: Path, work: Path) -> None:
     mrff_geo.train(scene, work / "reviewed.gpkg", output=work / "model", steps=120)
     for title, model in (("before", None), ("after", work / "model")):
         figures = mrff_geo.evaluate(other, labels, model=model, complete=True, **options)
-        print(title, {key: figures[key] for key in ("labels", "hits", "false_alarms", "map50")})
+        print(title, {key: figures[key] for key in _REPORTED})
+
+
+def gaps(data: Path, work: Path) -> None:
+    """Every third scene is held out, and scored against all its labels."""
+    labels = data / "airbus-oil/train/labels.gpkg"
+    scenes, every = sorted(labels.parent.glob("*.jpg")), geopandas.read_file(labels)
+    held = scenes[::3]
+    for share in (1, 0.6):
+        given, model = work / f"{share}.gpkg", work / f"model_{share}"
+        every[np.random.default_rng(0).random(len(every)) < share].to_file(given)
+        taught = [scene for scene in scenes if scene not in held]
+        mrff_geo.train(
+            *taught, given, output=model, from_scratch=True, complete=True, steps=340, seed=1
+        )
+        figures = mrff_geo.evaluate(*held, labels, model=model, complete=True, single_pass=True)
+        print(share, {key: figures[key] for key in _REPORTED})
 
 
 def paper(data: Path, work: Path) -> None:
@@ -73,4 +92,5 @@ def paper(data: Path, work: Path) -> None:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        {"review": review, "paper": paper}[sys.argv[2]](Path(sys.argv[1]), Path(scratch))
+        check = {"review": review, "gaps": gaps, "paper": paper}[sys.argv[2]]
+        check(Path(sys.argv[1]), Path(scratch))

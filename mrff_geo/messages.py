@@ -27,6 +27,7 @@ def progress_bar(total: float, unit: str, show: bool, done: int = 0) -> Any:
         total=total,
         initial=done,
         unit=f" {unit}",
+        bar_format="{l_bar}{bar}| [{elapsed}<{remaining}{postfix}]" if unit == "%" else None,
         disable=not show,
         mininterval=0.2 if sys.stderr and sys.stderr.isatty() else 2.0,
         smoothing=0.05,

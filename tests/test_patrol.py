@@ -2,9 +2,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import shapely
 import torch
 
 from mrff_geo.evaluation.predict import open_labelled
+from mrff_geo.geometry import box_shapes
 from mrff_geo.labels.dataset import Labelling, read_dataset
 from mrff_geo.training.prepare import prepare
 from mrff_geo_models.card import BUNDLED, load_card
@@ -61,6 +63,22 @@ def test_many_alarms_are_shown_often_and_a_few_seldom(tanks):
 
     assert 0.09 < share(2000) < 0.15
     assert share(10) < 0.01
+
+
+def test_an_unlabelled_object_beside_its_class_is_not_mined(tanks, decoys, tmp_path):
+    def mined(ground):
+        """How many of the tanks that lost their labels are queued to be shown as background."""
+        half = {x: getattr(ground, x)[::2] for x in ("boxes", "classes", "outlines")}
+        ground, network = replace(ground, **half), load_network(BUNDLED, CARD)
+        trainer = Trainer(network, [ground], Schedule(3, 0, batch=8), tmp_path / "run", CPU)
+        trainer.run(lambda network: 0, lambda history: None)
+        places = shapely.MultiPoint([x[1:3] for x in trainer.sampler.mistakes])
+        lost = box_shapes(tanks.boxes[1::2])
+        lost = lost[shapely.dwithin(lost, shapely.union_all(box_shapes(ground.boxes)), 60)]
+        return shapely.intersects(lost, places).sum()
+
+    assert mined(decoys) >= 2
+    assert mined(tanks) == 0
 
 
 def test_a_resumed_run_keeps_its_alarms(decoys, tmp_path):

@@ -204,9 +204,8 @@ class Trainer:
         self.scaler.update()
         self._follow()
         if self.schedule.mines_at(self.history.progress):
-            self.sampler.remember(
-                find_mistakes(loss, crops, batch.pixels.shape[1], self.network.design.strides)
-            )
+            side, strides = batch.pixels.shape[1], self.network.design.strides
+            self.sampler.remember(find_mistakes(loss, crops, self.grounds, side, strides))
         return parts
 
     def _look_for_alarms(self) -> None:

@@ -24,6 +24,8 @@ class Loss(NamedTuple):
     parts: dict[str, Tensor]
     false_scores: Tensor
     """By prediction: the highest logit that it gave where it was taught that there is nothing."""
+    false_classes: Tensor
+    """By prediction: the class of that logit."""
     true_scores: Tensor
     """By object: the highest logit of its class among the predictions that could answer."""
 
@@ -42,10 +44,14 @@ def detection_loss(network: Network, maps: Maps, batch: Batch) -> Loss:
         parts["mask"] = _MASK_WEIGHT * _mask_term(network, maps, found, quality, batch)
     with torch.no_grad():
         taught[found.slot, batch.classes[:, None]] = False
-        false_scores = logits.new_full(live.shape, _SETTLED)
-        false_scores[rows] = torch.where(taught, logits[:, : network.classes], _SETTLED).amax(1)
+        false_scores, false_classes = (
+            logits.new_full(live.shape, _SETTLED),
+            rows.new_zeros(live.shape),
+        )
+        wrong = torch.where(taught, logits[:, : network.classes], _SETTLED)
+        false_scores[rows], false_classes[rows] = wrong.max(1)
         true_scores = logits[found.slot, batch.classes[:, None]].amax(1)
-    return Loss(parts, false_scores, true_scores)
+    return Loss(parts, false_scores, false_classes, true_scores)
 
 
 def _aligned_terms(
