@@ -20,9 +20,11 @@ from mrff_geo.training.scale import choose_scale
 from mrff_geo.training.split import split_by_ground
 from mrff_geo_models.anchors import fit_anchors
 from mrff_geo_models.architecture import SIZES
+from mrff_geo_models.batch import gather
 from mrff_geo_models.card import Inputs
 from mrff_geo_models.crops import CELL, draw_crop
 from mrff_geo_models.loop import Trainer
+from mrff_geo_models.losses import detection_loss
 from mrff_geo_models.network import Network
 from mrff_geo_models.sampler import Sampler
 from mrff_geo_models.schedule import Schedule
@@ -213,9 +215,18 @@ def test_a_resumed_run_ends_as_an_unbroken_one(tmp_path, grounds):
 @pytest.mark.parametrize("paper", [False, True])
 def test_both_losses_fall(tmp_path, grounds, paper):
     own = trainer(tmp_path, grounds, paper, steps=70, rate=1e-3 if paper else 8e-3)
+    # The run's own batches differ too much to compare, and mining makes the later ones harder.
+    sampler = Sampler(grounds, np.random.default_rng(1))
+    plans = [sampler.plan(own.schedule.crop, 0) for _ in range(48)]
+    batch = gather([draw_crop(grounds, plan, with_masks=False) for plan in plans])
+
+    @torch.no_grad()
+    def loss():
+        return sum(detection_loss(own.network, own.network(batch.pixels), batch).parts.values())
+
+    before = loss()
     own.run(lambda network: 0, lambda history: None)
-    totals = [sum(parts.values()) for parts in own.history.losses]
-    assert np.mean(totals[-15:]) < 0.9 * np.mean(totals[:15])
+    assert loss() < 0.9 * before
 
 
 def test_loader_workers_and_mixed_precision_as_on_a_gpu(tmp_path, grounds):
