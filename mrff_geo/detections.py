@@ -1,6 +1,6 @@
 """Detections as columns."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
@@ -8,6 +8,8 @@ import numpy as np
 import shapely
 
 from .geometry import Bools, Floats, Ints, Mapping, Shapes, box_centres, box_shapes, translated
+
+_PART = 4096
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,10 @@ class Detections:
             values = [getattr(part, field.name) for part in parts]
             columns[field.name] = None if values[0] is None else np.concatenate(values)
         return cls(**columns)
+
+    def parts(self) -> Iterator[Self]:
+        """At least one run of rows, each so short that copies of its outlines cost little."""
+        return (self[row : row + _PART] for row in range(0, len(self) or 1, _PART))
 
     @property
     def shapes(self) -> Shapes:

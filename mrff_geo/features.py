@@ -1,11 +1,12 @@
 """Objects placed on the map, measured on the ground, and set out as the user's table."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import shapely
+from numpy.typing import NDArray
 
 from . import crs as systems
 from .detections import Objects
@@ -53,10 +54,11 @@ def place(
     def to_output(xy: Floats) -> Floats:
         return convert(scene.to_map(xy))
 
-    on_map = replace(objects.mapped(to_output), view=np.full(len(objects), number))
-    placed = Placed(
-        **vars(on_map), rectangles=shapely.transform(box_shapes(objects.boxes), to_output)
-    )
+    def on_map(part: Objects) -> Placed:
+        columns = vars(part.mapped(to_output)) | {"view": np.full(len(part), number)}
+        return Placed(**columns, rectangles=shapely.transform(box_shapes(part.boxes), to_output))
+
+    placed = Placed.join([on_map(part) for part in objects.parts()])
     straight = scene.header.placement.transform is not None and systems.same(
         scene.header.placement.crs, crs
     )
@@ -105,6 +107,19 @@ def feature_table(
     from geopandas import GeoDataFrame
 
     objects = objects[np.argsort(-objects.scores, kind="stable")]
+    parts = [_columns(part, scenes, classes, keeping, crs) for part in objects.parts()]
+    columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    shapes = columns.pop("geometry")
+    return GeoDataFrame(columns, geometry=shapes, crs=crs)
+
+
+def _columns(
+    objects: Placed,
+    scenes: Sequence[Scene],
+    classes: Sequence[str],
+    keeping: Keeping,
+    crs: str | None,
+) -> dict[str, NDArray]:
     metres = systems.metres_per_unit(crs, box_centres(objects.boxes))
     if crs is None:
         metres = np.multiply.outer(
@@ -125,11 +140,10 @@ def feature_table(
         "scene": np.array([scene.header.name for scene in scenes], object)[objects.view],
         "acquired": np.array([scene.header.acquired for scene in scenes], object)[objects.view],
         "status": np.full(len(objects), None, object),
+        "geometry": shapes,
     }
     length = sizes["length_m"]
     kept = ~(length < (keeping.min_size or 0)) & ~(
         length > (np.inf if keeping.max_size is None else keeping.max_size)
     )
-    return GeoDataFrame(
-        {name: column[kept] for name, column in columns.items()}, geometry=shapes[kept], crs=crs
-    )
+    return {name: column[kept] for name, column in columns.items()}

@@ -6,7 +6,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from importlib import import_module
 from threading import Thread
@@ -17,6 +17,7 @@ import numpy as np
 from . import __version__
 from . import crs as systems
 from .blocks import Runner, local_runner
+from .detections import nothing
 from .engines.choose import load_engine
 from .errors import OptionError, SceneError
 from .features import Placed, SceneResult, feature_table, place, stated_metres_per_unit
@@ -106,6 +107,7 @@ class Job:
                 yield number, sighted
             else:
                 objects = sighted.objects(self.keeping, spare_edges=len(scenes) > 1)
+                sighted = replace(sighted, raw=nothing())  # it takes more memory than its objects
                 yield number, place(sighted, objects, number, crs, near)
         self._resumed = search.resumed_windows
         importer.join()

@@ -115,7 +115,9 @@ class Search:
             parts = unfinished.pop(number).parts
             if self.state and stored[number]:
                 parts |= {b.rect: self.state.load(b) for b in blocks(number) if b.rect not in parts}
-            return number, self._gather(scenes[number], tilings[number], parts)
+            sighted = self._gather(scenes[number], tilings[number], parts)
+            parts.clear()  # the loops below still know them, and the caller may want them gone
+            return number, sighted
 
         for number, left in list(unfinished.items()):
             for block in blocks(number) if stored[number] else ():

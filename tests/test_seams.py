@@ -9,6 +9,7 @@ from helpers import assert_same, exact, on_map, painted, save
 from shapely import affinity
 
 import mrff_geo
+from mrff_geo import detections
 from mrff_geo.detections import Detections, from_shapes
 from mrff_geo.pipeline import Sighted
 from mrff_geo.settings import Keeping
@@ -184,6 +185,20 @@ def test_700_objects_in_one_window(tmp_path):
     found = mrff_geo.detect(save(tmp_path / "a.tif", painted(boxes, (600, 600))), model=exact())
     assert len(boxes) == 700
     assert_same(found.geometry, on_map(boxes), 0.005)
+
+
+@pytest.mark.parametrize("geometry", ["outline", "rotated"])
+def test_objects_are_measured_alike_in_parts(tmp_path, monkeypatch, geometry):
+    shapes = scattered(np.random.default_rng(0), 200, 80)
+    scene = save(tmp_path / "a.tif", painted(shapes))
+
+    def search():
+        return mrff_geo.detect(scene, model=exact(outlines=True), geometry=geometry, min_size=12)
+
+    whole = search()
+    monkeypatch.setattr(detections, "_PART", 4)
+    assert 12 < len(whole) < len(shapes)
+    assert search().equals(whole)
 
 
 def test_a_ring_through_the_whole_pipeline(tmp_path):
