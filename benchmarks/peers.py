@@ -3,7 +3,8 @@
     peers.py sahi|deepforest torch|cuda|GRAPH.onnx SCENE
 
 The peers get every help that we can give: the folded network in channels-last, our decode, all
-cores, no outlines, no whole-image pass, and only the boxes over the threshold.
+cores, no outlines, no whole-image pass, and only the boxes over the threshold. On a GPU, SAHI gets
+batches.
 """
 
 import os
@@ -22,19 +23,23 @@ from mrff_geo_models.card import BUNDLED, load_card
 
 CARD = load_card(BUNDLED)
 THRESHOLDS = np.array([CARD.thresholds[name] for name in CARD.classes], np.float32)
+GPU_BATCH = 64
 Infer = Callable[[np.ndarray], list[np.ndarray]]
 
 
 def load(backend: str) -> Infer:
-    """From a 608 px window to its boxes, scores and classes."""
+    """From 608 px windows to the window, box, score and class of each detection."""
     floor = THRESHOLDS.min(keepdims=True)
     if backend.endswith(".onnx"):
         import onnxruntime
 
         session = onnxruntime.InferenceSession(backend, providers=["CPUExecutionProvider"])
-        return lambda pixels: session.run(
-            ["boxes", "scores", "classes"], {"pixels": pixels, "floor": floor}
-        )
+
+        def infer_one(pixels: np.ndarray) -> list[np.ndarray]:
+            found = session.run(["boxes", "scores", "classes"], {"pixels": pixels, "floor": floor})
+            return [np.zeros(len(found[0]), int), *found]
+
+        return infer_one
     import torch
 
     from mrff_geo_models.decode import Detector
@@ -49,40 +54,44 @@ def load(backend: str) -> Infer:
         with torch.autocast(device, torch.float16, enabled=device == "cuda"):
             maps = network(torch.from_numpy(pixels).to(device))
         return [
-            x.cpu().numpy() for x in detector.decode(maps, torch.from_numpy(floor).to(device))[1:4]
+            x.cpu().numpy() for x in detector.decode(maps, torch.from_numpy(floor).to(device))[:4]
         ]
 
     return infer
 
 
-def detect(infer: Infer, window: np.ndarray) -> list[np.ndarray]:
-    pixels = np.zeros((1, 608, 608, 3), np.uint8)
-    pixels[0, : window.shape[0], : window.shape[1]] = window
-    boxes, scores, classes = infer(pixels)
+def detect(infer: Infer, windows: list[np.ndarray]) -> list[list[np.ndarray]]:
+    """Each window's boxes, scores and classes."""
+    pixels = np.zeros((len(windows), 608, 608, 3), np.uint8)
+    for frame, window in zip(pixels, windows, strict=True):
+        frame[: window.shape[0], : window.shape[1]] = window
+    view, boxes, scores, classes = infer(pixels)
     boxes = boxes.clip(0, 600)
     kept = (scores >= THRESHOLDS[classes]) & (boxes[:, 2:] > boxes[:, :2]).all(1)
-    return [boxes[kept], scores[kept], classes[kept]]
+    return [[x[kept & (view == i)] for x in (boxes, scores, classes)] for i in range(len(windows))]
 
 
-def sahi(infer: Infer, scene: str) -> int:
+def sahi(backend: str, scene: str) -> int:
     from sahi.models.base import DetectionModel
     from sahi.predict import get_sliced_prediction
     from sahi.prediction import ObjectPrediction
 
     class Model(DetectionModel):
         def load_model(self) -> None:
-            self.model = infer
+            self.model = load(backend)
 
         def set_device(self, device: str | None = None) -> None:
             self.device = "cpu"  # or it would import torch, which onnxruntime does not need
 
         def perform_inference(self, image: np.ndarray) -> None:
-            self._original_predictions = detect(infer, image)
+            self.perform_batch_inference([image])
+
+        def perform_batch_inference(self, images: list[np.ndarray]) -> None:
+            self._original_predictions = detect(self.model, images)
 
         def _create_object_prediction_list_from_original_predictions(
             self, shift_amount_list: Any, full_shape_list: Any
         ) -> None:
-            shift, shape = (np.reshape(x, 2).tolist() for x in (shift_amount_list, full_shape_list))
             self._object_prediction_list_per_image = [
                 [
                     ObjectPrediction(
@@ -93,27 +102,30 @@ def sahi(infer: Infer, scene: str) -> int:
                         shift_amount=shift,
                         full_shape=shape,
                     )
-                    for box, score, kind in zip(
-                        *(x.tolist() for x in self._original_predictions), strict=True
-                    )
+                    for box, score, kind in zip(*(x.tolist() for x in found), strict=True)
                 ]
+                for found, shift, shape in zip(
+                    self._original_predictions, shift_amount_list, full_shape_list, strict=True
+                )
             ]
 
+    batch = GPU_BATCH if backend == "cuda" else 1
     result = get_sliced_prediction(
-        scene, Model(), 600, 600, 0.5, 0.5, perform_standard_pred=False, verbose=0
+        scene, Model(), 600, 600, 0.5, 0.5, perform_standard_pred=False, verbose=0, batch_size=batch
     )
     return len(result.object_prediction_list)
 
 
-def deepforest(infer: Infer, scene: str) -> int:
+def deepforest(backend: str, scene: str) -> int:
     import torch
     from deepforest import main
 
+    infer = load(backend)
+
     class Model(torch.nn.Module):
         def forward(self, images: list[torch.Tensor]) -> list[dict[str, torch.Tensor]]:
-            results = (
-                detect(infer, (image * 255).round().byte().permute(1, 2, 0).numpy())
-                for image in images
+            results = detect(
+                infer, [(image * 255).round().byte().permute(1, 2, 0).numpy() for image in images]
             )
             return [
                 dict(zip(("boxes", "scores", "labels"), map(torch.from_numpy, r), strict=True))
@@ -128,4 +140,4 @@ def deepforest(infer: Infer, scene: str) -> int:
 
 if __name__ == "__main__":
     peer, backend, scene = sys.argv[1:]
-    print({"sahi": sahi, "deepforest": deepforest}[peer](load(backend), scene))
+    print({"sahi": sahi, "deepforest": deepforest}[peer](backend, scene))

@@ -26,7 +26,7 @@ LIMITS = [sys.executable, HERE / "limits.py"]
 OUT = WORK / "out.gpkg"
 SIDE, LARGE, HUGE = 7680, 24288, 67_500
 PEERS = {
-    "sahi": ["sahi==0.12.8", "torch", "onnxruntime", "safetensors"],
+    "sahi": ["sahi==0.17.0", "torch", "onnxruntime", "safetensors"],
     "deepforest": ["deepforest==2.1.0", "safetensors"],
 }
 # A child's peak memory starts from its parent's, so a small process stands between.
