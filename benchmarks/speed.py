@@ -107,6 +107,7 @@ def scale(data: Path, runs: int) -> None:
     commands = {
         "ten times the area": detect(scene),
         "ten times the area, --single-pass": detect(scene, "--single-pass"),
+        "ten times the area, dense": detect(mosaic(data, LARGE, "dense")),
         "windows a second with no engine": [*LIMITS, "feed", scene],
         **{
             f"survey of {n} scenes": [OURS, "survey", small_scenes(scene, n), "-o", OUT]
