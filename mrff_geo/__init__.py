@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from .surveys.run import estimate_survey, survey
     from .training.run import train
 
-__version__ = "0.8.1"
+__version__ = "0.8.2"
 __all__ = [
     "MrffGeoError",
     "custom_model",

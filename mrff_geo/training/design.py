@@ -18,7 +18,7 @@ from ..errors import OptionError
 from ..model import Model
 from ..names import find_class
 
-DEFAULT_MASK_HEAD = "blendmask"  # unless the parent has a trained one
+DEFAULT_MASK_HEAD = "condinst"  # unless the parent has a trained one
 _SWITCHES = {"res2": (False,) * 4, "dense": (False,) * 4, "fourth_scale": False}
 
 
