@@ -41,9 +41,9 @@ class Detections:
             columns[field.name] = None if values[0] is None else np.concatenate(values)
         return cls(**columns)
 
-    def parts(self) -> Iterator[Self]:
+    def parts(self) -> Iterator[slice]:
         """At least one run of rows, each so short that copies of its outlines cost little."""
-        return (self[row : row + _PART] for row in range(0, len(self) or 1, _PART))
+        return (slice(row, row + _PART) for row in range(0, len(self) or 1, _PART))
 
     @property
     def shapes(self) -> Shapes:

@@ -58,7 +58,7 @@ def place(
         columns = vars(part.mapped(to_output)) | {"view": np.full(len(part), number)}
         return Placed(**columns, rectangles=shapely.transform(box_shapes(part.boxes), to_output))
 
-    placed = Placed.join([on_map(part) for part in objects.parts()])
+    placed = Placed.join([on_map(objects[rows]) for rows in objects.parts()])
     straight = scene.header.placement.transform is not None and systems.same(
         scene.header.placement.crs, crs
     )
@@ -75,8 +75,8 @@ def stated_metres_per_unit(scene: Scene) -> float:
     return (scene.resolution or np.nan) / np.sqrt(np.linalg.norm(scene.header.pixel, axis=0).prod())
 
 
-def _measure(objects: Placed, metres: Floats, turned: bool) -> tuple[dict[str, Floats], Shapes]:
-    """The sizes, and the smallest rectangles if `turned`. Both are found on the ground."""
+def _measure(objects: Placed, metres: Floats, turned: bool) -> dict[str, NDArray]:
+    """The sizes, and the smallest `rectangles` if `turned`. Both are found on the ground."""
     known = np.isfinite(metres).all((1, 2))
     metres = np.where(np.reshape(known, (-1, 1, 1)), metres, np.eye(2))
     centres = box_centres(objects.boxes)
@@ -89,12 +89,13 @@ def _measure(objects: Placed, metres: Floats, turned: bool) -> tuple[dict[str, F
     first = np.searchsorted(owner, np.arange(len(objects)))
     sides = np.array([np.hypot(*(xy[first + i + 1] - xy[first + i]).T) for i in (0, 1)])
     sizes = {"area_m2": shapely.area(ground), "length_m": sides.max(0), "width_m": sides.min(0)}
+    columns = {name: np.where(known, size, np.nan) for name, size in sizes.items()}
     if turned:
         back = np.linalg.inv(metres)
-        rectangles = each_point(
+        columns["rectangles"] = each_point(
             rectangles, lambda xy, i: np.einsum("nmg,ng->nm", back[i], xy) + centres[i]
         )
-    return {name: np.where(known, size, np.nan) for name, size in sizes.items()}, rectangles
+    return columns
 
 
 def feature_table(
@@ -107,26 +108,15 @@ def feature_table(
     from geopandas import GeoDataFrame
 
     objects = objects[np.argsort(-objects.scores, kind="stable")]
-    parts = [_columns(part, scenes, classes, keeping, crs) for part in objects.parts()]
-    columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-    shapes = columns.pop("geometry")
-    return GeoDataFrame(columns, geometry=shapes, crs=crs)
-
-
-def _columns(
-    objects: Placed,
-    scenes: Sequence[Scene],
-    classes: Sequence[str],
-    keeping: Keeping,
-    crs: str | None,
-) -> dict[str, NDArray]:
     metres = systems.metres_per_unit(crs, box_centres(objects.boxes))
     if crs is None:
         metres = np.multiply.outer(
             np.array([stated_metres_per_unit(s) for s in scenes])[objects.view], np.eye(2)
         )
-    sizes, rotated = _measure(objects, metres, keeping.geometry == "rotated")
-    shapes = rotated if keeping.geometry == "rotated" else objects.rectangles
+    turned = keeping.geometry == "rotated"
+    parts = [_measure(objects[rows], metres[rows], turned) for rows in objects.parts()]
+    sizes = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    shapes = sizes.pop("rectangles", objects.rectangles)
     if keeping.geometry == "outline":
         shapes = repaired(objects.shapes)
     elif keeping.geometry == "point":
@@ -140,10 +130,11 @@ def _columns(
         "scene": np.array([scene.header.name for scene in scenes], object)[objects.view],
         "acquired": np.array([scene.header.acquired for scene in scenes], object)[objects.view],
         "status": np.full(len(objects), None, object),
-        "geometry": shapes,
     }
     length = sizes["length_m"]
     kept = ~(length < (keeping.min_size or 0)) & ~(
         length > (np.inf if keeping.max_size is None else keeping.max_size)
     )
-    return {name: column[kept] for name, column in columns.items()}
+    return GeoDataFrame(
+        {name: column[kept] for name, column in columns.items()}, geometry=shapes[kept], crs=crs
+    )
